@@ -1,0 +1,1 @@
+"""Gamma-ray spectra in sliding windows, and flare alerts, for Cherenkov telescopes."""

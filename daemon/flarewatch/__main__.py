@@ -1,0 +1,3 @@
+from flarewatch.cli import main
+
+main()

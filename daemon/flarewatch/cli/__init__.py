@@ -1,0 +1,26 @@
+"""The command line. Each command imports its machinery only when called, to keep --help quick."""
+
+import sys
+
+import typer
+
+from flarewatch.cli import analysis, reporting, service, training, unfolding
+from flarewatch.errors import InputError
+
+app = typer.Typer(
+    help="Continuous gamma-ray spectra and flare alerts for Cherenkov telescopes.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for module in (reporting, training, unfolding, analysis, service):
+    app.add_typer(module.commands)
+
+
+def main() -> None:
+    try:
+        app(prog_name="flarewatch")
+    except InputError as error:
+        print(f"flarewatch: {error}", file=sys.stderr)
+        sys.exit(2)

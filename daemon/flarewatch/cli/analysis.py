@@ -1,0 +1,5 @@
+"""`replay` and `baseline`."""
+
+import typer
+
+commands = typer.Typer()

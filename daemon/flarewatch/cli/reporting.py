@@ -1,0 +1,5 @@
+"""`demo`, `report` and `test-alert`."""
+
+import typer
+
+commands = typer.Typer()

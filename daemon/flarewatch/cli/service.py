@@ -1,0 +1,5 @@
+"""`publish`, `run` and `check`."""
+
+import typer
+
+commands = typer.Typer()

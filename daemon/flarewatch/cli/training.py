@@ -1,0 +1,5 @@
+"""`train`."""
+
+import typer
+
+commands = typer.Typer()

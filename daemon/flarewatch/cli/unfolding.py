@@ -1,0 +1,5 @@
+"""`unfold`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,41 @@
+"""The configuration file."""
+
+import tomllib
+from pathlib import Path
+
+import msgspec
+
+from flarewatch.config.analysis import Analysis
+from flarewatch.config.columns import Columns
+from flarewatch.config.notices import Notices
+from flarewatch.config.service import Kafka, Metrics
+from flarewatch.config.simulation import Simulation
+from flarewatch.errors import InputError
+
+
+class Config(Analysis, frozen=True):
+    model: Path | None = None
+    baseline: Path | None = None
+    output: Path | None = None
+    watch: Path | None = None
+    columns: Columns = Columns()
+    simulation: Simulation = Simulation()
+    kafka: Kafka = Kafka()
+    metrics: Metrics = Metrics()
+    notices: Notices = Notices()
+
+
+def load_config(path: Path | None) -> Config:
+    """Read a TOML file; without one, every key has its default."""
+    if path is None:
+        return Config()
+    try:
+        return msgspec.convert(
+            tomllib.loads(path.read_text(encoding="utf-8-sig")),
+            Config,
+            dec_hook=lambda _, relative: path.absolute().parent / relative,
+        )
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the --config path.") from error
+    except (ValueError, msgspec.ValidationError) as error:
+        raise InputError(f"{path}: {error}. Correct it; see docs/configuration.md.") from error

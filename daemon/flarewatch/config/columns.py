@@ -1,0 +1,7 @@
+"""How a table's columns map onto events."""
+
+from flarewatch.config.section import Section
+
+
+class Columns(Section, frozen=True):
+    pass

@@ -1,0 +1,7 @@
+"""Where alerts are sent besides Kafka."""
+
+from flarewatch.config.section import Section
+
+
+class Notices(Section, frozen=True):
+    pass

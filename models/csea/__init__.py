@@ -1,0 +1,1 @@
+"""Continuous deconvolution of gamma-ray energy spectra, in scikit-learn's manner."""

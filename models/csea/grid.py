@@ -1,0 +1,27 @@
+"""The one grid of true energies, in log10(E / TeV), on which responses and spectra live.
+
+A shared grid lets exposures of different runs add, and lets a baseline outlive its model.
+"""
+
+import numpy as np
+
+from csea.arrays import Floats
+
+STEP = 0.025
+EDGES: Floats = np.arange(-80, 121) * STEP  # 10 GeV to 1 PeV
+CENTERS: Floats = (EDGES[1:] + EDGES[:-1]) / 2
+
+TYPICAL_INDEX = 2.7
+"""Of cosmic rays and of most simulations; stands in wherever no index is known."""
+
+
+def power_law(index: float) -> Floats:
+    """Flux in each bin of dN/dE ~ E**-index, scaled to 1 per unit of ln E at 1 TeV."""
+    return 10.0 ** ((1 - index) * CENTERS) * STEP * np.log(10)
+
+
+def integral_above(index: float, energy: float = 1.0) -> float:
+    """Flux of `power_law(index)` from `energy` (TeV) to the top of the grid."""
+    span = float(EDGES[-1] * np.log(10) - np.log(energy))
+    slope = 1 - index
+    return float(energy**slope * (np.expm1(slope * span) / slope if slope else span))

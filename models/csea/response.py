@@ -1,0 +1,58 @@
+"""How a telescope turns true energies into counts per cell."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from csea import grid
+from csea.arrays import Floats
+
+ResponseKind = Literal["area", "relative", "face value"]
+
+CELL_EDGES: Floats = grid.EDGES[::2]
+"""Cells of events that arrive with a reconstructed energy: 20 a decade, in log10(E / TeV)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """`matrix @ flux` is the expected rate in each cell, for a flux per bin of `csea.grid`.
+
+    A *cell* is a class of events that look alike: a range of reconstructed energy, and for a
+    trained model also of its uncertainty. Cells are ordered by energy. A row of zeros marks a cell
+    outside the safe range, whose events are not used.
+
+    Attributes:
+        matrix: Shape (cells, true bins). In cm2 for kind "area". For "relative" the scale is
+            arbitrary, and `grid.power_law(index)` reproduces the training spectrum.
+        kind: "face value" stands for no knowledge at all: measured energies are taken as true.
+        cell_energy: Typical reconstructed log10(E / TeV) of each cell.
+        cell_spread: Typical uncertainty of that energy; zero where none is predicted.
+        index: Spectral index of the training simulation, or the nominal one if that is unknown.
+        simulated: Simulated events behind each true bin (smoothed), which set the response's own
+            sampling error. None where that error is unknown or negligible.
+    """
+
+    matrix: Floats
+    kind: ResponseKind
+    cell_energy: Floats
+    cell_spread: Floats
+    index: float = grid.TYPICAL_INDEX
+    simulated: Floats | None = None
+
+    @cached_property
+    def acceptance(self) -> Floats:
+        """Rate of detected events per unit flux in each true bin."""
+        return self.matrix.sum(axis=0)
+
+    @classmethod
+    def from_area(cls, matrix: Floats) -> "Response":
+        """Effective area times energy migration, in cm2, with rows on `CELL_EDGES`."""
+        centers = (CELL_EDGES[1:] + CELL_EDGES[:-1]) / 2
+        return cls(np.asarray(matrix, dtype=float), "area", centers, np.zeros_like(centers))
+
+
+FACE_VALUE = Response(
+    np.eye(len(grid.CENTERS)), "face value", grid.CENTERS, np.zeros_like(grid.CENTERS)
+)
