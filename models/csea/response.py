@@ -1,6 +1,7 @@
 """How a telescope turns true energies into counts per cell."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -56,3 +57,12 @@ class Response:
 FACE_VALUE = Response(
     np.eye(len(grid.CENTERS)), "face value", grid.CENTERS, np.zeros_like(grid.CENTERS)
 )
+
+
+def exposure(parts: Iterable[tuple[Response, float]]) -> Response:
+    """Sum responses with the same cells, each times its live seconds: flux to counts."""
+    responses, seconds = zip(*parts, strict=True)
+    matrix = responses[0].matrix * seconds[0]
+    for response, livetime in zip(responses[1:], seconds[1:], strict=True):
+        matrix += response.matrix * livetime
+    return replace(responses[-1], matrix=matrix)

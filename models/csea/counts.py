@@ -1,0 +1,69 @@
+"""Events counted in an ON region, with the background that OFF regions predict for it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from csea.arrays import Floats
+
+_NEIGHBOURS = np.exp(-0.5 * (np.arange(-12, 13) / 4) ** 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Per cell: `n_on`, `alpha * n_off` and `alpha**2 * n_off`. These add even as alpha varies."""
+
+    on: Floats
+    background: Floats | float = 0.0
+    background_variance: Floats | float = 0.0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.on + other.on,
+            self.background + other.background,
+            self.background_variance + other.background_variance,
+        )
+
+    @cached_property
+    def excess(self) -> Floats:
+        return np.asarray(self.on - self.background, dtype=float)
+
+    @cached_property
+    def excess_error(self) -> float:
+        """Of the excess in all cells together."""
+        return math.sqrt(np.sum(self.on + self.background_variance))
+
+    @cached_property
+    def signal_to_noise(self) -> float:
+        """The excess over its error: the square root of the count where there is no background."""
+        return float(self.excess.sum() / self.excess_error) if self.excess_error else 0.0
+
+    @cached_property
+    def noise(self) -> Floats:
+        """Variance that the background and its subtraction add to each cell's excess."""
+        if not np.any(self.background):
+            return np.zeros(len(self.on))
+        alpha = np.sum(self.background_variance) / np.sum(self.background) or 1.0
+        variance = np.asarray(self.background + self.background_variance)
+        return borrow_from_neighbours(variance, one_event=alpha * (1 + alpha))
+
+
+def borrow_from_neighbours(counts: Floats, one_event: float = 1.0) -> Floats:
+    """Estimate each cell's mean: its own count where that is large, else its neighbours'.
+
+    The neighbours act as a gamma prior worth ten events. No cell is left at zero, since an
+    empty OFF cell does not prove that there is no background.
+    """
+    nearby = np.convolve(counts, _NEIGHBOURS / _NEIGHBOURS.sum())[12:-12]
+    nearby += 0.3 * one_event / len(counts)
+    return nearby * (counts + 10 * one_event) / (nearby + 10 * one_event)
+
+
+def li_ma_significance(n_on: float, n_off: float, alpha: float) -> float:
+    """Li & Ma (1983), eq. 17, negative for a deficit, and zero without events."""
+    total = n_on + n_off
+    on_term = n_on * math.log((1 + alpha) / alpha * n_on / total) if n_on else 0.0
+    off_term = n_off * math.log((1 + alpha) * n_off / total) if n_off else 0.0
+    return math.copysign(math.sqrt(max(2 * (on_term + off_term), 0.0)), n_on - alpha * n_off)

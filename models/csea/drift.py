@@ -1,0 +1,152 @@
+"""Has the spectrum's shape changed between two windows? EMD and KS, with p-values.
+
+The threshold of a Cherenkov telescope moves with the zenith angle, so both windows are first put
+under one response: at each energy, the smaller of their two acceptances.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from csea import grid
+from csea.arrays import Floats
+from csea.counts import Counts
+from csea.distances import emd, ks
+from csea.folding import TINY
+from csea.likelihood import SmoothFit, fit_smooth
+from csea.response import Response, exposure
+from csea.spectrum import Spectrum
+
+MODES = 6
+RESPONSE_ERROR = 0.05
+"""The share of the difference between two responses that may be mismodelled."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One window's data. `response` is an exposure: it maps flux to counts."""
+
+    response: Response
+    counts: Counts
+    livetime: float
+
+
+def distances(a: Sample, b: Sample, spectra: tuple[Spectrum, Spectrum]) -> tuple[float, float]:
+    """EMD (in log10 E) and KS between the samples' densities under the common response."""
+    x = np.union1d(spectra[0].log10_energy, spectra[1].log10_energy)
+    x = np.union1d(x, [s.log10_energy[0] - 1e-9 for s in spectra])  # keeps hard edges hard
+    f, g = (
+        np.interp(x, spectrum.log10_energy, spectrum.density, left=0, right=0)
+        * np.interp(x, grid.CENTERS, kept)
+        + TINY
+        for spectrum, kept in zip(spectra, _common_share(a, b), strict=True)
+    )
+    return emd(x, f, g), ks(x, f, g)
+
+
+def p_values(a: Sample, b: Sample) -> tuple[float, float]:
+    """The chances of so large an EMD, and so large a KS distance, if the shape did not change.
+
+    Each window's own fit picks its own smoothness, which no null distribution could follow. So the
+    distances are recomputed at one smoothness, about the fit to both windows together. There the
+    gap between the distribution functions is linear in the counts, and its null is known, with
+    the background and the unfolding's noise in it.
+    """
+    reference = grid.power_law(a.response.index)
+    brightness = [s.counts.excess.sum() / (s.response.acceptance @ reference) for s in (a, b)]
+    both = exposure(zip((a.response, b.response), brightness, strict=True))
+    # The simulation's sampling error is the same in both windows, and cancels.
+    pooled = fit_smooth(replace(both, simulated=None), a.counts + b.counts)
+
+    support = pooled.folding.support
+    kept = _common_share(a, b)[0] * a.response.acceptance / (both.acceptance + TINY)
+    density = pooled.detected * kept[support] + TINY
+    density /= density.sum()
+    modes = _shape_modes(pooled.folding.log10_energy, density)
+    z, information = _score_of_change(a, b, pooled, modes)
+
+    # Shrinking towards "no change" by the size of a real flare's keeps unresolved modes quiet.
+    change = np.linalg.solve(information @ information.T + 4 * np.eye(MODES), information)
+    gap = np.cumsum(density[:, None] * modes, axis=0) @ change
+    observed, null = np.abs(gap @ z), np.abs(gap @ _directions())
+    return (
+        _tail(observed.sum() / null.sum(axis=0)),
+        _tail(observed.max() / null.max(axis=0)),
+    )
+
+
+def _common_share(a: Sample, b: Sample) -> Floats:
+    """Per true bin, the share of each sample's events that the common response keeps."""
+    acceptance = np.array([s.response.acceptance / s.livetime for s in (a, b)]) + TINY
+    return acceptance.min(axis=0) / acceptance
+
+
+def _shape_modes(log10_energy: Floats, density: Floats) -> Floats:
+    """Changes of the log-density, of zero mean: the index, and waves along the quantiles."""
+    quantile = np.cumsum(density) - density / 2
+    waves = np.cos(np.pi * quantile[:, None] * np.arange(1, MODES))
+    modes = np.column_stack([log10_energy, waves])
+    modes -= density @ modes
+    return modes / np.sqrt(density @ modes**2 + TINY)
+
+
+def _score_of_change(
+    a: Sample, b: Sample, pooled: SmoothFit, modes: Floats
+) -> tuple[Floats, Floats]:
+    """The evidence for a change as standard normal numbers, and the root of its information."""
+    cells, support = pooled.folding.cells, pooled.folding.support
+    flux = pooled.flux
+    if a.response.kind == "face value":  # its threshold is known to the pooled fit alone
+        flux = pooled.detected
+    signals, slopes = [], []
+    for sample in (a, b):
+        expected = sample.response.matrix[cells, support] * flux
+        expected *= max(sample.counts.excess[cells].sum(), 1) / (expected.sum() + TINY)
+        signals.append(expected.sum(axis=1))
+        slopes.append(expected @ modes)
+    signal, zero = np.concatenate(signals), np.zeros_like(signals[0])
+    variance = signal + np.concatenate([s.counts.noise[cells] for s in (a, b)]) + TINY
+    residual = np.concatenate([s.counts.excess[cells] for s in (a, b)]) - signal
+
+    # Free under the null: the common shape and each window's brightness.
+    free = np.column_stack([np.vstack(slopes), signal, np.concatenate([signals[0], zero])])
+    change = np.vstack([slopes[0], -slopes[1]]) / 2
+    sigma = np.sqrt(variance)[:, None]
+    change -= free @ np.linalg.lstsq(free / sigma, change / sigma, rcond=1e-7)[0]
+    weights = change / variance[:, None]
+
+    shift = signals[0] / (signals[0].sum() + TINY) - signals[1] / (signals[1].sum() + TINY)
+    mismodelled = RESPONSE_ERROR * signals[0].sum() * np.concatenate([shift, zero]) @ weights
+    covariance = change.T @ weights + np.outer(mismodelled, mismodelled)
+    root = np.linalg.cholesky(covariance + np.eye(MODES) * (1e-9 * np.trace(covariance) + 1e-9))
+    weights = np.linalg.solve(root, weights.T).T
+    z = residual @ weights
+    return z * _poisson_discount(weights @ z, variance, float(z @ z)), root
+
+
+def _poisson_discount(weights: Floats, variance: Floats, observed: float) -> float:
+    """How much less surprising a weighted sum is for Poisson counts than for Gaussian ones.
+
+    This is the ratio of the two Chernoff exponents' roots. It matters for a few events far out in
+    the tail, which is where false alarms come from.
+    """
+    if observed < 1:
+        return 1.0
+    tilts = np.geomspace(0.02, 1, 24)[:, None]
+    tilted = np.minimum(tilts * weights, 50)
+    exponent = tilts[:, 0] * observed - (np.expm1(tilted) - tilted) @ variance
+    return float(np.sqrt(np.clip(2 * exponent.max() / observed, 0, 1)))
+
+
+@cache
+def _directions() -> Floats:
+    """Fixed points on the unit sphere. Only the direction is sampled; the radius is exact."""
+    points = np.random.default_rng(0).normal(size=(MODES, 512))
+    return points / np.linalg.norm(points, axis=0)
+
+
+def _tail(radius: Floats) -> float:
+    """Mean chance that a standard normal vector of six dimensions is longer than `radius`."""
+    half = radius**2 / 2
+    return float(np.clip(np.mean(np.exp(-half) * (1 + half + half**2 / 2)), 1e-300, 1))

@@ -1,0 +1,116 @@
+"""Forward folding: the likelihood of cell counts under a spectrum, and steps towards its peak.
+
+The background enters as a *shifted Poisson* model: excess plus `noise` is taken as Poisson about
+signal plus `noise`. That has the right mean and variance in every cell, is exact without
+background, and is free of the bias that profiling empty OFF cells brings.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from csea import grid
+from csea.arrays import Floats, Mask
+from csea.counts import Counts
+from csea.response import Response
+
+TINY = 1e-30
+
+
+@dataclass(frozen=True, eq=False)
+class Folding:
+    """A response and its counts, cut to the usable cells and to the true energies that they see.
+
+    `matrix @ weights` is the expected signal, with weights relative to the `reference` flux.
+    """
+
+    matrix: Floats
+    shifted: Floats
+    noise: Floats
+    reference: Floats
+    cells: Mask
+    support: slice
+
+    @classmethod
+    def of(cls, response: Response, counts: Counts) -> "Folding":
+        reference = grid.power_law(response.index)
+        detected = response.acceptance * reference
+        seen = np.flatnonzero(detected > 1e-7 * detected.max())
+        support = slice(seen[0], seen[-1] + 1)
+        matrix = response.matrix[:, support] * reference[support]
+        cells = matrix.any(axis=1)
+        noise = counts.noise[cells]
+        return cls(
+            matrix[cells], counts.excess[cells] + noise, noise, reference[support], cells, support
+        )
+
+    @property
+    def log10_energy(self) -> Floats:
+        return grid.CENTERS[self.support]
+
+    def log_likelihood(self, signal: Floats, trust: Floats | float = 1.0) -> Floats:
+        """Up to a constant, for expected signals along the last axis."""
+        mean = signal + self.noise + TINY
+        return (trust * (self.shifted * np.log(mean) - mean)).sum(axis=-1)
+
+    def flat_start(self, parameters: int) -> Floats:
+        """The reference spectrum scaled to the excess, for a basis whose first column is 1."""
+        start = np.zeros(parameters)
+        start[0] = np.log(max((self.shifted - self.noise).sum(), 1.0) / self.matrix.sum())
+        return start
+
+    def linearise(self, basis: Floats, theta: Floats, trust: Floats | float = 1.0) -> "Tangent":
+        """At `weights = exp(basis @ theta)`; `trust` scales each cell's information."""
+        weights = np.exp(basis @ theta)
+        signal = self.matrix @ weights
+        jacobian = self.matrix @ (weights[:, None] * basis)
+        mean = signal + self.noise + TINY
+        leverage = jacobian.T * (trust / mean)
+        return Tangent(
+            theta, weights, signal, leverage, leverage @ (self.shifted - mean), leverage @ jacobian
+        )
+
+    def climb(
+        self, basis: Floats, at: "Tangent", penalty: Floats, trust: Floats | float = 1.0
+    ) -> tuple[Floats, float]:
+        """One Fisher-scoring step under a diagonal penalty: new parameters and promised gain."""
+        gradient = at.score - penalty * at.theta
+        step = np.linalg.solve(at.information + np.diag(penalty), gradient)
+        gain = float(gradient @ step) / 2
+        # The tangent is a poor guide beyond a few e-folds.
+        step *= 4 / max(np.abs(basis @ step).max(), 4)
+        height = self.log_likelihood(at.signal, trust) - penalty @ at.theta**2 / 2
+        for _ in range(12):
+            theta = at.theta + step
+            signal = self.matrix @ np.exp(basis @ theta)
+            if self.log_likelihood(signal, trust) - penalty @ theta**2 / 2 >= height:
+                return theta, gain
+            step /= 2
+        return at.theta, 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Tangent:
+    """The log-likelihood to second order about `theta`. `leverage` maps counts to the score."""
+
+    theta: Floats
+    weights: Floats
+    signal: Floats
+    leverage: Floats
+    score: Floats
+    information: Floats
+
+
+def limited_to_events(response: Response, counts: Counts) -> Response:
+    """Give a face-value response the threshold that the events show. Others know their own."""
+    if response.kind != "face value":
+        return response
+    events = counts.on + counts.background
+    occupied = np.flatnonzero(events)
+    first, last = (occupied[0], occupied[-1]) if len(occupied) else (0, len(events))
+    acceptance = np.zeros(len(events))
+    acceptance[max(min(first, len(events) - 8), 0) : last + 20] = 1
+    if first + 1 < len(events) and events[first + 1] > events[first] > 0:
+        # A hard cut seldom falls on a bin's edge.
+        acceptance[first] = min((events[first] + events[first] ** 0.5) / events[first + 1], 1)
+    return replace(response, matrix=response.matrix * acceptance)

@@ -1,0 +1,78 @@
+"""Flux and index of a power law folded through the response."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from csea import grid
+from csea.arrays import Floats
+from csea.counts import Counts
+from csea.folding import Folding, limited_to_events
+from csea.response import Response
+
+MIN_SIGNAL_TO_NOISE = 2.0
+"""Below this the index is assumed instead of fitted."""
+
+
+@dataclass(frozen=True, eq=False)
+class PowerLaw:
+    """`amplitude * grid.power_law(index)`; `covariance` is of these two."""
+
+    amplitude: float
+    index: float
+    covariance: Floats
+
+    @property
+    def index_error(self) -> float | None:
+        """None where the index was assumed."""
+        return float(np.sqrt(self.covariance[1, 1])) or None
+
+    def flux(self, energy: float = 1.0) -> float:
+        """Integral flux above `energy` (TeV)."""
+        return self.amplitude * grid.integral_above(self.index, energy)
+
+    def flux_error(self, energy: float = 1.0) -> float:
+        below, at, above = (grid.integral_above(self.index + d, energy) for d in (-1e-4, 0, 1e-4))
+        gradient = np.array([at, self.amplitude * (above - below) / 2e-4])
+        return float(np.sqrt(gradient @ self.covariance @ gradient))
+
+
+def fit_power_law(response: Response, counts: Counts, assumed_index: float) -> PowerLaw:
+    """Fit amplitude and index or, with too few events, a non-negative amplitude alone."""
+    if counts.signal_to_noise < MIN_SIGNAL_TO_NOISE:
+        amplitudes, log_likelihood = _scan_amplitude(response, counts, assumed_index)
+        best = amplitudes[log_likelihood.argmax()]
+        error = amplitudes[log_likelihood >= log_likelihood.max() - 0.5][-1] - best
+        return PowerLaw(float(best), assumed_index, np.diag([max(error, amplitudes[1]) ** 2, 0]))
+
+    folding = Folding.of(limited_to_events(response, counts), counts)
+    ln_energy = folding.log10_energy * np.log(10)
+    basis = np.column_stack([np.ones_like(ln_energy), -ln_energy])
+    # A prior of +-5 on the index only keeps a handful of events in one cell from running away.
+    penalty = np.array([0, 5.0**-2])
+    theta = folding.flat_start(2)
+    for _ in range(50):
+        tangent = folding.linearise(basis, theta)
+        theta, gain = folding.climb(basis, tangent, penalty)
+        if gain < 1e-4:
+            break
+    scale = np.array([np.exp(theta[0]), 1])
+    covariance = np.linalg.inv(tangent.information + np.diag(penalty)) * np.outer(scale, scale)
+    return PowerLaw(float(scale[0]), float(response.index + theta[1]), covariance)
+
+
+def upper_limit(response: Response, counts: Counts, index: float) -> PowerLaw:
+    """The 95% limit under a flat prior on the flux (Helene 1983): 3.0 events if none were seen."""
+    amplitudes, log_likelihood = _scan_amplitude(response, counts, index)
+    posterior = np.exp(log_likelihood - log_likelihood.max())
+    cumulative = np.cumsum(posterior) - (posterior + posterior[0]) / 2
+    limit = np.interp(0.95 * cumulative[-1], cumulative, amplitudes)
+    return PowerLaw(float(limit), index, np.zeros((2, 2)))
+
+
+def _scan_amplitude(response: Response, counts: Counts, index: float) -> tuple[Floats, Floats]:
+    folding = Folding.of(response, counts)
+    signal = folding.matrix @ (grid.power_law(index)[folding.support] / folding.reference)
+    most = max(counts.excess.sum(), 0) + 5 * counts.excess_error + 10
+    amplitudes = np.linspace(0, most / signal.sum(), 200)
+    return amplitudes, folding.log_likelihood(amplitudes[:, None] * signal)

@@ -1,0 +1,57 @@
+"""A sequential likelihood-ratio test for flares that the background cannot fool.
+
+For a cell with baseline signal s0 and any stake x with 0 <= x < 1 / alpha that is chosen from the
+past alone,
+
+    L = (1 + x)**n_on * (1 - alpha * x)**n_off * exp(-s0 * x)
+
+has a mean of at most 1 whatever the background does, as long as the signal is at most s0. Each
+flare template multiplies its `wealth` by the L of every slice, and receives a small allowance for
+a flare that might start just then (Shiryaev and Roberts). The total wealth less the allowances is a
+supermartingale. So if the allowances add up to 1 in T hours, the total reaches 1 by chance at most
+once in T hours: the threshold needs no simulation, and similar templates share their evidence.
+"""
+
+import numpy as np
+
+from csea import grid
+from csea.arrays import Floats
+
+ALPHA_MARGIN = 1.05
+"""The ON/OFF exposure ratio is known to a few percent; the test allows for this much too little."""
+
+# Each template is the baseline times `brightness * (E / pivot)**hardening`, where the pivot is the
+# median detected energy. `prior` is its share of the allowance.
+_BRIGHTER = [(1.25, 0, 1), (1.6, 0, 2), (2.3, 0, 2), (4, 0, 2), (8, 0, 1), (20, 0, 1), (80, 0, 0.5)]
+_HARDER = [(0.8, 0.3, 1), (0.7, 0.7, 1), (1.2, 0.4, 1), (1.5, 0.8, 1), (3, 0.5, 1), (8, 0.6, 0.5)]
+_NEW_TAIL = [(0.2, 1.2, 0.5), (0.4, 1.3, 0.5), (0.03, 2, 0.5), (0.15, 2, 0.5)]
+BRIGHTNESS, HARDENING, PRIOR = np.array(_BRIGHTER + _HARDER + _NEW_TAIL).T
+PRIOR /= PRIOR.sum()
+
+
+def flare_templates(matrix: Floats, flux: Floats) -> Floats:
+    """(templates, cells): each flare's rates, for a baseline `flux` under a response `matrix`."""
+    detected = np.cumsum(matrix.sum(axis=0) * flux)
+    pivot = grid.CENTERS[np.searchsorted(detected, detected[-1] / 2)]
+    # No source stays that hard for ever, and unbounded templates would bet on the last cell only.
+    decades = np.minimum(grid.CENTERS - pivot, 1.6)
+    return (BRIGHTNESS[:, None] * 10 ** (HARDENING[:, None] * decades) * flux) @ matrix.T
+
+
+def best_stakes(flare: Floats, quiet: Floats, background: Floats, alpha: float) -> Floats:
+    """The x that makes log L grow fastest during the flare. All three are rates in the ON region.
+
+    It solves (flare + b) / (1 + x) = b' / (1 - alpha' x) + quiet, where primes carry the margin.
+    A deficit earns nothing: with x < 0, every cloud would look like a hardening.
+    """
+    alpha, feared = alpha * ALPHA_MARGIN, background * ALPHA_MARGIN
+    gain = np.maximum(flare + background - feared - quiet, 0)
+    slope = alpha * (flare + background - quiet) + feared + quiet
+    root = np.sqrt(np.maximum(slope**2 + 4 * alpha * quiet * gain, 0))
+    stakes = 2 * gain / np.maximum(slope + root, 1e-300)
+    return np.minimum(stakes, 0.95 / alpha if alpha else 100)
+
+
+def payoffs(stakes: Floats, alpha: float) -> Floats:
+    """What one ON event, then one OFF event, of each cell adds to log L, side by side."""
+    return np.log1p(np.concatenate([stakes, -alpha * ALPHA_MARGIN * stakes], axis=-1))

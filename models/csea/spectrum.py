@@ -1,0 +1,111 @@
+"""A continuous energy density with its band, and the thesis's frozen sum of kernels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from csea import grid
+from csea.arrays import Floats
+from csea.counts import Counts
+from csea.response import Response
+
+MIN_SIGNAL_TO_NOISE = 3.0
+"""Below nine events, or their equal under background, no density is drawn."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """Density of the detected gamma rays' true log10(E / TeV), with its 68% band.
+
+    Attributes:
+        log10_energy: An even grid, over which `density` integrates to 1 by the trapezoid rule.
+        dnde: The flux in cm-2 s-1 TeV-1 with its band, as three rows, if the response has an area.
+    """
+
+    log10_energy: Floats
+    density: Floats
+    low: Floats
+    high: Floats
+    dnde: Floats | None
+    _centers: Floats
+    _affinity: Floats
+    _n_on: Floats
+
+    @classmethod
+    def from_bins(
+        cls,
+        support: slice,
+        events: Floats,
+        low: Floats,
+        high: Floats,
+        affinity: Floats,
+        n_on: Floats,
+        sharp_edge: Floats | None = None,
+        flux: tuple[Floats, Floats] | None = None,
+    ) -> "Spectrum":
+        """Turn events per true bin into a curve that reaches the very ends of `support`.
+
+        Args:
+            affinity: (cells, bins), how strongly an event of each cell speaks for each bin.
+            sharp_edge: A smooth count per bin. Where its first falls short of the trend, a hard
+                cut lies inside that bin, and the curve starts there.
+            flux: Flux per bin and the error of its logarithm.
+        """
+        centers = grid.CENTERS[support]
+        covered = np.ones(len(centers))
+        if sharp_edge is not None and len(centers) > 2 and sharp_edge[1] > 0:
+            covered[0] = np.clip(sharp_edge[0] * sharp_edge[2] / sharp_edge[1] ** 2, 1e-3, 1)
+        start = centers[0] + grid.STEP * (0.5 - covered[0])
+        x = np.linspace(start, centers[-1] + grid.STEP / 2, len(centers) + 1)
+        density, low, high = (_curve(x, centers, y / covered) for y in (events, low, high))
+        low, high = np.minimum(low, density), np.maximum(high, density)
+        dnde = None
+        if flux is not None:
+            central = _curve(x, centers, flux[0]) / (grid.STEP * np.log(10) * 10**x)
+            spread = np.exp(np.minimum(np.interp(x, centers, flux[1]), 3))
+            dnde = np.array([central, central / spread, central * spread])
+        area = np.trapezoid(density, x)
+        return cls(x, density / area, low / area, high / area, dnde, centers, affinity, n_on)
+
+    def contributions(self) -> Floats:
+        """(cells, grid): what one ON event of each cell adds to `density`.
+
+        Under `likelihood` this is the event's posterior times its chance of being a gamma ray,
+        rescaled at each energy so that the events' contributions sum to the density exactly.
+        """
+        affinity = self._affinity + 1e-12 * self._affinity.max(axis=1, keepdims=True)
+        affinity = np.array([np.interp(self.log10_energy, self._centers, row) for row in affinity])
+        return affinity * self.density / (self._n_on @ affinity)
+
+
+def _curve(x: Floats, centers: Floats, values: Floats) -> Floats:
+    """Interpolate in the logarithm, and carry the trend half a bin beyond either end."""
+    logs = np.log(np.maximum(values, 1e-30 * values.max() + 1e-300))
+    ends = np.clip(logs[[0, -1]] - logs[[min(1, len(logs) - 1), -min(2, len(logs))]], -1, 1)
+    knots = np.concatenate([[centers[0] - grid.STEP], centers, [centers[-1] + grid.STEP]])
+    logs = np.concatenate([[logs[0] + ends[0]], logs, [logs[-1] + ends[1]]])
+    return np.exp(np.interp(x, knots, logs))
+
+
+def unfold_contributions(response: Response, counts: Counts) -> Spectrum | None:
+    """Sum a Gaussian kernel for each event, less those of the background (Schmidt 2019, 7.1.2).
+
+    The bandwidth is the rule of thumb plus the predicted uncertainty (eq. 4.7). The model stays
+    frozen, so the result leans towards the training spectrum, and the band leaves that bias out.
+    """
+    if counts.signal_to_noise < MIN_SIGNAL_TO_NOISE:
+        return None
+    energy = response.cell_energy
+    scatter = np.sqrt(np.cov(energy, aweights=counts.on, bias=True))
+    bandwidth = max(1.06 * scatter * counts.on.sum() ** -0.2, grid.STEP) + response.cell_spread
+    kernels = np.exp(-0.5 * ((grid.CENTERS - energy[:, None]) / bandwidth[:, None]) ** 2)
+    kernels /= np.maximum(kernels.sum(axis=1, keepdims=True), 1e-300)
+    reach = np.flatnonzero(response.matrix.any(axis=1) @ kernels > 1e-6)
+    support = slice(reach[0], reach[-1] + 1)
+    kernels = kernels[:, support]
+
+    events = np.maximum(counts.excess @ kernels, 0)
+    influence = kernels - events / events.sum()  # of one event on the normalised sum
+    error = np.sqrt((counts.on + counts.background_variance) @ influence**2)
+    low = np.maximum(events - error, 0)
+    return Spectrum.from_bins(support, events, low, events + error, kernels, counts.on)
