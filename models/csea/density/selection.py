@@ -1,0 +1,92 @@
+"""The two steps of Chen, Hong and Harris (2007): pick a few kernels, then weight them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from csea.arrays import Floats, Integers
+
+_SMALLEST_PENALTY = 1e-10
+_DEPENDENT = 1e-10  # share of a column's squared norm below which it adds only rounding error
+_NEGLIGIBLE_WEIGHT = 1e-4
+
+
+class Selection(NamedTuple):
+    columns: Integers  # in the order in which they were picked
+    errors: Floats  # the leave-one-out mean square error after each pick
+    penalties: Floats  # of the picked columns, as the evidence procedure would now set them
+
+
+def forward_regression(
+    design: Floats, target: Floats, penalties: Floats, max_terms: int
+) -> Selection:
+    """Add the column that lowers the leave-one-out error most, until none lowers it.
+
+    Each candidate is kept orthogonal to the columns already picked, so the hat matrix is a sum of
+    terms w w' / (w'w + penalty). A pick therefore updates the residuals e and the leverages h by
+    one term each, and the leave-one-out residuals are e / (1 - h) without any refit.
+    """
+    candidates = np.array(design.T, order="C")
+    smallest_norm = _DEPENDENT * np.einsum("ij,ij->i", candidates, candidates)
+    residual, slack = target, np.ones(len(target))
+    picks: list[tuple[int, float, float, float]] = []
+    best_error = np.inf
+    for _ in range(min(max_terms, len(candidates))):
+        norms = np.einsum("ij,ij->i", candidates, candidates)
+        scales = 1 / (norms + penalties)
+        gains = candidates @ residual * scales
+        with np.errstate(divide="ignore", invalid="ignore"):
+            left_out = (residual - gains[:, None] * candidates) / (
+                slack - scales[:, None] * candidates**2
+            )
+        errors = np.einsum("ij,ij->i", left_out, left_out) / len(target)
+        errors[(norms <= smallest_norm) | np.isnan(errors)] = np.inf
+        best = int(errors.argmin())
+        if picks and errors[best] >= best_error:
+            break
+        best_error, column = errors[best], candidates[best].copy()
+        picks.append((best, best_error, gains[best], norms[best] * scales[best]))
+        residual = residual - gains[best] * column
+        slack = slack - scales[best] * column**2
+        candidates -= np.outer(candidates @ column / norms[best], column)
+
+    columns, history, picked_gains, freedom = np.array(picks).T
+    noise = residual @ residual / max(len(target) - freedom.sum(), 1)
+    updated = freedom * noise / np.maximum(picked_gains**2, _SMALLEST_PENALTY)
+    return Selection(columns.astype(int), history, np.maximum(updated, _SMALLEST_PENALTY))
+
+
+def simplex_weights(design: Floats, target: Floats, max_iter: int) -> Floats:
+    """Least squares with weights that are non-negative and sum to 1, by multiplicative updates.
+
+    `design` must be non-negative. `shift` is the Lagrange multiplier of the sum.
+    """
+    gram, overlap = design.T @ design, design.T @ target
+    weights = np.full(len(overlap), 1 / len(overlap))
+    for iteration in range(1, max_iter + 1):
+        ratio = weights / (gram @ weights)
+        shift = (1 - ratio @ overlap) / ratio.sum()
+        # Halving at most keeps a weight alive that one large step would push below zero.
+        previous, weights = weights, np.maximum(ratio * (overlap + shift), weights / 2 + 1e-12)
+        if iteration % 16 == 0 and np.abs(weights - previous).max() < 1e-8:
+            break
+    return weights / weights.sum()
+
+
+def sparse_mixture(
+    design: Floats, target: Floats, max_kernels: int, *, passes: int = 5, max_iter: int = 2000
+) -> tuple[Integers, Floats]:
+    """Which columns of `design` (kernels), with what weights, reproduce the density `target`.
+
+    Every pass after the first picks again among the survivors, each under its own penalty.
+    """
+    peak = design.max()  # the penalties are stated for kernels of unit height
+    design, target = design / peak, target / peak
+    kept = np.arange(design.shape[1])
+    penalties: Floats = np.full(len(kept), 1e-6)
+    for _ in range(passes):
+        columns, _, penalties = forward_regression(design[:, kept], target, penalties, max_kernels)
+        kept = kept[columns]
+    weights = simplex_weights(design[:, kept], target, max_iter)
+    needed = weights > _NEGLIGIBLE_WEIGHT
+    return kept[needed], weights[needed] / weights[needed].sum()
