@@ -7,8 +7,7 @@ import numpy as np
 from csea.arrays import Floats, Integers
 
 _SMALLEST_PENALTY = 1e-10
-_DEPENDENT = 1e-10  # share of a column's squared norm below which it adds only rounding error
-_NEGLIGIBLE_WEIGHT = 1e-4
+_DEPENDENT = 1e-8  # share of a column's squared norm below which it adds only rounding error
 
 
 class Selection(NamedTuple):
@@ -56,25 +55,44 @@ def forward_regression(
     return Selection(columns.astype(int), history, np.maximum(updated, _SMALLEST_PENALTY))
 
 
-def simplex_weights(design: Floats, target: Floats, max_iter: int) -> Floats:
-    """Least squares with weights that are non-negative and sum to 1, by multiplicative updates.
+def simplex_weights(design: Floats, target: Floats, updates: int = 100) -> Floats:
+    """Least squares with weights that are non-negative and sum to 1. `design` is non-negative.
 
-    `design` must be non-negative. `shift` is the Lagrange multiplier of the sum.
+    These are the multiplicative updates of Chen et al., in which `shift` is the Lagrange
+    multiplier of the sum.
     """
     gram, overlap = design.T @ design, design.T @ target
     weights = np.full(len(overlap), 1 / len(overlap))
-    for iteration in range(1, max_iter + 1):
+    for _ in range(updates):
         ratio = weights / (gram @ weights)
         shift = (1 - ratio @ overlap) / ratio.sum()
         # Halving at most keeps a weight alive that one large step would push below zero.
-        previous, weights = weights, np.maximum(ratio * (overlap + shift), weights / 2 + 1e-12)
-        if iteration % 16 == 0 and np.abs(weights - previous).max() < 1e-8:
-            break
-    return weights / weights.sum()
+        weights = np.maximum(ratio * (overlap + shift), weights / 2)
+    return _settle(gram, overlap, weights / weights.sum())
+
+
+def _settle(gram: Floats, overlap: Floats, weights: Floats) -> Floats:
+    """Finish what the updates need many thousand rounds for: taking idle weights to zero.
+
+    Walk toward the best weights of any sign. Drop the first to reach zero on the way, and repeat.
+    """
+    alive = np.arange(len(weights))
+    while True:
+        free, unit = np.linalg.solve(
+            gram[np.ix_(alive, alive)], np.stack([overlap[alive], np.ones(len(alive))], axis=1)
+        ).T
+        goal = free + unit * (1 - free.sum()) / unit.sum()
+        if goal.min() > 0:
+            settled = np.zeros(len(overlap))
+            settled[alive] = goal
+            return settled
+        reach = np.where(goal <= 0, weights / np.maximum(weights - goal, 1e-300), np.inf)
+        weights = np.delete(weights + reach.min() * (goal - weights), reach.argmin())
+        alive = np.delete(alive, reach.argmin())
 
 
 def sparse_mixture(
-    design: Floats, target: Floats, max_kernels: int, *, passes: int = 5, max_iter: int = 2000
+    design: Floats, target: Floats, max_kernels: int, *, passes: int = 5, updates: int = 100
 ) -> tuple[Integers, Floats]:
     """Which columns of `design` (kernels), with what weights, reproduce the density `target`.
 
@@ -87,6 +105,5 @@ def sparse_mixture(
     for _ in range(passes):
         columns, _, penalties = forward_regression(design[:, kept], target, penalties, max_kernels)
         kept = kept[columns]
-    weights = simplex_weights(design[:, kept], target, max_iter)
-    needed = weights > _NEGLIGIBLE_WEIGHT
-    return kept[needed], weights[needed] / weights[needed].sum()
+    weights = simplex_weights(design[:, kept], target, updates)
+    return kept[weights > 0], weights[weights > 0]
