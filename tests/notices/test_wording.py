@@ -1,0 +1,61 @@
+import pytest
+from msgspec.structs import fields, replace
+
+from flarewatch.notices.wording import describe, facts, rounded, with_error
+
+
+def test_an_alert_says_which_source_since_when_how_bright_and_how_sure(alert):
+    text = describe(alert)
+    assert text.startswith("FLARE: Mrk 421 (FACT), 2027-01-15 08:00:00 UTC\n")
+    assert "07:58:30 UTC, 90 s before" in text
+    assert "5.7 times its quiet level; 2.5 Crab" in text
+    assert "harder than the quiet spectrum (-0.50 +- 0.20)" in text
+    assert "once in 50 years" in text
+    assert "11.4 sigma" in text
+    assert "Caveats" not in text
+
+
+def test_what_is_not_known_is_left_out(alert):
+    unknown = {field.name: None for field in fields(alert) if "None" in str(field.type)}
+    unknown |= {"baseline": None, "spectrum": None, "n_off": 0, "background_proof": False}
+    bare = facts(replace(alert, **unknown))
+    assert bare["Brightness"] == "30 excess events a minute"
+    assert "background could fake" in bare["Caveats"]
+    assert not {"Spectrum", "Position"} & set(bare)
+    assert "None" not in describe(replace(alert, **unknown, livetime=0.0))
+
+
+def test_a_retraction_repeats_no_measurement(alert):
+    retraction = replace(alert, type="retraction", reason="car headlights")
+    assert describe(retraction).startswith("RETRACTED")
+    assert list(facts(retraction)) == ["Since", "Why"]
+
+
+def test_a_change_within_its_error_is_not_called_harder(alert):
+    assert "no clear change" in facts(replace(alert, index_change=-0.3))["Spectrum"]
+
+
+def test_names_cannot_start_a_line_or_steer_a_terminal(alert):
+    text = describe(replace(alert, target="a\nFLARE: b\x1b[2J", reason="c\r\nd"))
+    assert text.count("\n") == describe(alert).count("\n")
+    assert "\x1b" not in text
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(0, "0"), (0.0341, "0.034"), (9.97, "10"), (-7, "-7.0"), (1234, "1,200")]
+)
+def test_rounded(value, text):
+    assert rounded(value) == text
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "text"),
+    [
+        (7.21e-11, 8e-12, "(7.2 +- 0.8)e-11"),
+        (7.21e-11, 8e-13, "(7.21 +- 0.08)e-11"),
+        (0.0, 3e-13, "(0.0 +- 3.0)e-13"),
+        (7.21e-11, None, "7.2e-11"),
+    ],
+)
+def test_with_error(value, error, text):
+    assert with_error(value, error) == text
