@@ -4,7 +4,9 @@ Times are Unix seconds (UTC), energies TeV and angles degrees.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from csea.arrays import Floats, Integers, Mask
 from csea.response import Response
@@ -61,6 +63,27 @@ class Events:
             event_id=None if self.event_id is None else self.event_id[rows],
             dropped={},
         )
+
+
+def joined(first: Events, second: Events) -> Events:
+    """One batch after the other, with the features of the second. What either lacks is missing."""
+
+    def column(a: Any, b: Any, missing: float = np.nan) -> Any:
+        if a is None and b is None:
+            return None
+        parts = ((a, len(first)), (b, len(second)))
+        return np.concatenate([np.full(n, missing) if x is None else x for x, n in parts])
+
+    return Events(
+        first.stream,
+        column(first.time, second.time),
+        column(first.on, second.on),
+        column(first.energy, second.energy),
+        {name: column(first.features.get(name), x) for name, x in second.features.items()},
+        column(first.zenith, second.zenith),
+        column(first.gammaness, second.gammaness),
+        column(first.event_id, second.event_id, -1),
+    )
 
 
 @dataclass(frozen=True, eq=False)

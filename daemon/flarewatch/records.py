@@ -100,7 +100,7 @@ class Kernels(Struct):
 
 
 class Alert(Struct, kw_only=True):
-    """Its measurements cover the data from `onset` to `time`."""
+    """Its measurements cover the data from `since` to `time`."""
 
     id: str
     episode: str
@@ -109,10 +109,12 @@ class Alert(Struct, kw_only=True):
     target: str
     time: str
     onset: str
+    since: str | None = None  # the onset, or for an update the start of the latest window
     triggers: list[Trigger]
     reason: str
     false_alarms_per_year: float | None  # per year of live time
-    significance: float | None  # Li & Ma, against the background alone
+    significance: float | None  # Li & Ma; without OFF events, the same as the next
+    significance_over_baseline: float | None = None  # of the best flare template, before trials
     n_on: int
     n_off: int
     excess: float
@@ -149,7 +151,8 @@ class Status(Struct, kw_only=True):
     reason: str | None
     clock: float | None  # newest event time that was believed
     in_run: bool
+    episode: str | None = None  # an open one outlasts the observation
     evidence: float | None
     evidence_threshold: float
-    accepted: int
+    accepted: int  # the rest are dropped
     dropped: dict[str, int]

@@ -56,7 +56,9 @@ def borrow_from_neighbours(counts: Floats, one_event: float = 1.0) -> Floats:
     The neighbours act as a gamma prior worth ten events. No cell is left at zero, since an
     empty OFF cell does not prove that there is no background.
     """
-    nearby = np.convolve(counts, _NEIGHBOURS / _NEIGHBOURS.sum())[12:-12]
+    above_threshold = np.arange(len(counts)) >= np.argmax(counts > 0)
+    reach = np.convolve(above_threshold, _NEIGHBOURS)[12:-12]
+    nearby = np.convolve(counts, _NEIGHBOURS)[12:-12] / np.maximum(reach, _NEIGHBOURS.sum() / 2)
     nearby += 0.3 * one_event / len(counts)
     return nearby * (counts + 10 * one_event) / (nearby + 10 * one_event)
 

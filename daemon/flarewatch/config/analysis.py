@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from flarewatch.config.section import NonNegative, Positive, Section
 
@@ -74,7 +74,7 @@ class Analysis(Section, frozen=True):
     windows: Windows = Windows()
     selection: Selection = Selection()
     detection: Detection = Detection()
-    targets: dict[str, Target] = {}
+    targets: dict[str, Target] = field(default_factory=dict)
 
     def target(self, name: str) -> Target:
         matches = (t for key, t in self.targets.items() if plain_name(key) == plain_name(name))

@@ -1,0 +1,83 @@
+"""Putting an episode's news into an alert."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from csea.density.compress import compress_density
+from flarewatch.engine.context import Context
+from flarewatch.engine.episode import Episode
+from flarewatch.engine.expectation import Expectation
+from flarewatch.engine.measurement import Measurement
+from flarewatch.records import Alert, AlertType, Kernels, iso_time
+
+SECONDS_PER_YEAR = 365.25 * 86400
+
+_UNMEASURED: dict[str, Any] = {
+    **dict.fromkeys(("n_on", "n_off", "excess", "livetime"), 0),
+    **dict.fromkeys(("significance", "flux", "flux_error", "flux_crab", "index", "spectrum")),
+    **dict.fromkeys(("baseline_multiple", "index_change", "index_change_error")),
+}
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What else is known of the stream when an alert is due."""
+
+    expectation: Expectation | None
+    distances: dict[str, Any]
+    position: tuple[float, float] | None
+    has_off_events: bool
+    quality: list[str]
+
+
+def make_alert(
+    context: Context,
+    episode: Episode,
+    kind: AlertType,
+    time: float,
+    reason: str,
+    measurement: Measurement | None,
+    known: Circumstances,
+) -> Alert:
+    ra, dec = known.position or (context.target.ra, context.target.dec)
+    measured = {} if measurement is None else _measured(measurement, known.expectation)
+    return Alert(
+        id=f"{episode.id}-{episode.alerts}",
+        episode=episode.id,
+        type=kind,
+        telescope=context.stream.telescope,
+        target=context.stream.target,
+        time=iso_time(time),
+        onset=iso_time(episode.onset),
+        triggers=episode.triggers,
+        reason=reason,
+        false_alarms_per_year=SECONDS_PER_YEAR / episode.evidence,
+        ra=ra,
+        dec=dec,
+        baseline=None if known.expectation is None else known.expectation.record,
+        background_proof=known.has_off_events,
+        quality=known.quality,
+        **_UNMEASURED | measured | known.distances,
+    )
+
+
+def _measured(measurement: Measurement, expectation: Expectation | None) -> dict[str, Any]:
+    tally, fit = measurement.tally, measurement.power_law
+    fields = measurement.count_fields() | {"since": iso_time(tally.start)}
+    if (spectrum := measurement.spectrum) is not None:
+        centers, weights, width = compress_density(spectrum.log10_energy, spectrum.density)
+        fields["spectrum"] = Kernels(centers.tolist(), weights.tolist(), float(width))
+    if expectation is None:
+        return fields
+    over_baseline = expectation.significance(tally, measurement.alpha or 0.0)
+    fields["significance_over_baseline"] = over_baseline
+    if fields["significance"] is None:
+        fields["significance"] = over_baseline
+    if quiet := float(tally.expected(expectation.flux).sum()):
+        fields["baseline_multiple"] = tally.excess / quiet
+    baseline = expectation.baseline
+    if baseline.index is not None and fit.index_error is not None:
+        fields["index_change"] = fit.index - baseline.index
+        fields["index_change_error"] = math.hypot(fit.index_error, baseline.index_error)
+    return fields

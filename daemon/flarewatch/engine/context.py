@@ -1,0 +1,35 @@
+"""What a stream is given from outside, and never stores."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+from csea.model import Model
+from flarewatch.config.analysis import Analysis, Target
+from flarewatch.engine.baseline import Baseline
+from flarewatch.engine.conditions import AT_FACE_VALUE, Conditions
+from flarewatch.messages import StreamKey
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    stream: StreamKey
+    analysis: Analysis
+    target: Target
+    model: Model | None
+    stored: Baseline | None
+    describe_windows: bool = True  # off where only alerts are wanted, as in false-alarm studies
+
+    @cached_property
+    def usual_conditions(self) -> Conditions:
+        """Those of events that bring no response of their own."""
+        return AT_FACE_VALUE if self.model is None else Conditions.of_model(self.model, None)
+
+    @property
+    def seconds_per_false_alarm(self) -> float:
+        return self.analysis.detection.hours_per_false_alarm * 3600
+
+    def record_id(self, kind: str, *times: float) -> str:
+        """Follows from the data alone, so that a replay gives the ids of the live run."""
+        name = repr((*self.stream, kind, *(f"{time:.3f}" for time in times)))
+        return hashlib.sha256(name.encode()).hexdigest()[:20]

@@ -1,0 +1,87 @@
+"""One flare, from the first test that fires until the source is shown quiet again."""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from csea import grid
+from csea.powerlaw import PowerLaw
+from flarewatch.engine.measurement import Measurement
+from flarewatch.engine.search import Search
+from flarewatch.engine.tally import Tally, extended
+from flarewatch.records import Trigger
+
+QUIET_SPELL = 1200.0
+"""Live seconds in which no test may fire before an episode ends."""
+
+QUIET_EVIDENCE = 7.0
+"""Nats by which the data must prefer the baseline to the flare as it was last seen."""
+
+ESCALATION = 2.5
+"""An update needs this many times the brightness last announced, beyond both their errors."""
+
+
+class Episode(Struct):
+    """
+    Attributes:
+        opened: When the first test fired.
+        tally: All data since the onset; None if a new model has just taken over.
+        evidence: The strongest so far, as live seconds between such false alarms.
+        template: The flare template that led when the sequential test last fired.
+        calm_since, calm_seconds: When a test last fired, and the live time since then.
+        confirmed_from: Where the data began that made a test fire the last time.
+        announced: The spectrum as last published; None while nothing has been.
+    """
+
+    id: str
+    onset: float
+    opened: float
+    tally: Tally | None
+    triggers: list[Trigger] = []
+    evidence: float = 0.0
+    template: int | None = None
+    calm_since: float = 0.0
+    calm_seconds: float = 0.0
+    calm_evidence: float = 0.0
+    confirmed_from: float = 0.0
+    announced: PowerLaw | None = None
+    alerts: int = 0
+
+    def add(self, piece: Tally, search: Search) -> None:
+        self.tally = extended(self.tally, piece).compacted()
+        self.calm_seconds += piece.livetime
+        if self.template is not None:
+            self.calm_evidence = max(self.calm_evidence - float(search.gain[self.template]), 0)
+
+    def fire(self, triggers: list[Trigger], evidence: float, time: float) -> list[Trigger]:
+        """Note that these tests fired, and return those that had not before."""
+        new = [trigger for trigger in triggers if trigger not in self.triggers]
+        self.triggers = sorted(self.triggers + new)
+        self.evidence = max(self.evidence, evidence)
+        self.confirmed_from = self.calm_since or self.onset
+        self.calm_since, self.calm_seconds, self.calm_evidence = time, 0.0, 0.0
+        return new
+
+    def shown_quiet(self, search: Search) -> bool:
+        return (
+            self.calm_seconds >= QUIET_SPELL
+            and (self.template is None or self.calm_evidence >= QUIET_EVIDENCE)
+            and search.evidence < self.calm_seconds  # nothing fainter is building up
+        )
+
+    def escalated(self, window: Measurement) -> bool:
+        """Compares counts, since a flux above 1 TeV can swing with the fitted index alone."""
+        if self.announced is None:
+            return False
+        counts, acceptance = window.sample.counts, window.sample.response.acceptance
+        detected = acceptance * grid.power_law(self.announced.index)
+        by_index = -self.announced.amplitude * math.log(10) * detected @ grid.CENTERS
+        gradient = np.array([detected.sum(), by_index])
+        error = math.sqrt(gradient @ self.announced.covariance @ gradient)
+        foreseen = self.announced.amplitude * detected.sum() + error
+        return bool(counts.excess.sum() - 3 * counts.excess_error > ESCALATION * foreseen)
+
+    def rests_on(self, start: float, stop: float) -> bool:
+        """Did these data open the episode, with none since that would have done so alone?"""
+        return start < self.opened and stop > max(self.onset, self.confirmed_from)

@@ -1,0 +1,104 @@
+"""A baseline learned from the stream's own past."""
+
+import math
+
+from msgspec import Struct
+
+from flarewatch.engine.baseline import Baseline, measure_baseline
+from flarewatch.engine.tally import Tally, extended
+
+LESSON = 300.0
+"""Live seconds taken in at a time. Each waits for the next, in case a flare was starting in it."""
+
+WARM_UP = 3 * LESSON
+MEMORY = 30 * 3600.0  # live seconds in which old data fade by 1/e
+DIM_SPELL = 1800.0  # live seconds after which dimmer data are judged
+YOUTH = 7200.0  # live seconds for which the baseline might stem from a cloudy sky
+
+
+class Learner(Struct):
+    """
+    Attributes:
+        past: All that has been taken in.
+        dim: Data fainter than the baseline, set aside until it is known whether a cloud passed.
+        unfitted: Live seconds in `past` that `baseline` does not yet reflect.
+    """
+
+    baseline: Baseline | None = None
+    past: Tally | None = None
+    dim: Tally | None = None
+    waiting: Tally | None = None
+    current: Tally | None = None
+    unfitted: float = 0.0
+
+    def add(self, piece: Tally) -> None:
+        self.current = extended(self.current, piece)
+        if self.current.livetime >= LESSON:
+            lesson, self.waiting, self.current = self.waiting, self.current, None
+            if lesson is not None:
+                self._take_in(lesson)
+
+    def forget_recent(self) -> None:
+        """The newest data were not quiet after all."""
+        self.waiting = self.current = self.dim = None
+
+    @property
+    def young(self) -> bool:
+        return self.past is not None and self.past.n_off > 0 and self.past.livetime < YOUTH
+
+    def clearing(self, recent: Tally) -> float:
+        """The factor by which the sky may have cleared since a young baseline was learned."""
+        assert self.past is not None
+        ratio, error = background_ratio(recent, self.past)
+        # Clouds that take more than two thirds end the observation; that is moonlight instead.
+        return ratio if 1 + 3 * error < ratio < 3 else 1.0
+
+    def _take_in(self, lesson: Tally) -> None:
+        if self.baseline is not None and self.past is not None:
+            signal, signal_error = self._signal_ratio(lesson)
+            sky, sky_error = background_ratio(lesson, self.past)
+            if signal + 2 * signal_error < 0.8 or sky + 2 * sky_error < 0.85:
+                self.dim = extended(self.dim, lesson).compacted()
+                if self.dim.livetime >= DIM_SPELL:
+                    self._judge(self.dim, self.past)
+                return
+        self.dim = None
+        self._merge(lesson)
+
+    def _judge(self, dim: Tally, past: Tally) -> None:
+        """Learning from a cloud would turn the clear sky after it into a flare."""
+        self.dim = None
+        signal, signal_error = self._signal_ratio(dim)
+        sky, sky_error = background_ratio(dim, past)
+        if signal + 2 * signal_error < 0.5 and sky - 2 * sky_error > 1.5 * signal:
+            # Only the source faded: what was learned before was itself a flare.
+            self.past = self.baseline = None
+            self._merge(dim)
+        elif sky > 0.9 or signal > 0.9:
+            self._merge(dim)
+
+    def _merge(self, lesson: Tally) -> None:
+        faded = self.past and self.past.faded(math.exp(-lesson.livetime / MEMORY))
+        self.past = past = extended(faded, lesson).compacted()
+        self.unfitted += lesson.livetime
+        # After a change of model the old baseline serves until the new data are about as good.
+        inherited = min(self.baseline.livetime or 0, YOUTH) if self.baseline else 0
+        enough = past.livetime >= max(0.99 * (WARM_UP - LESSON), inherited)
+        if enough and self.unfitted >= 0.15 * past.livetime:
+            self.baseline, self.unfitted = measure_baseline(past), 0.0
+
+    def _signal_ratio(self, tally: Tally) -> tuple[float, float]:
+        """Excess over the baseline's prediction, with the error that it has if that is right."""
+        assert self.baseline is not None
+        expected = tally.expected(self.baseline.under(tally.conditions)[0]).sum() + 1e-9
+        variance = expected + tally.background + tally.background_variance
+        return tally.excess / expected, math.sqrt(variance) / expected
+
+
+def background_ratio(now: Tally, before: Tally) -> tuple[float, float]:
+    """How the OFF rate changed beyond what the response explains, and the error if it did not."""
+    if not before.n_off:
+        return 1.0, 0.0
+    expected = before.background * now.cosmic_rays / before.cosmic_rays
+    n_expected = expected * before.n_off / before.background
+    return now.background / expected, math.sqrt(1 / n_expected + 1 / before.n_off)

@@ -1,0 +1,131 @@
+"""Data quality: ADWIN watches the background for clouds, moonlight and changes of hardware.
+
+Only OFF events are watched, since a flare changes the ON events. A mark never stops the search.
+"""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec import Struct
+
+from csea.arrays import Floats
+from flarewatch.engine.tally import Tally
+
+if TYPE_CHECKING:
+    from river.drift import ADWIN
+
+PERIOD = 30.0  # live seconds of one reading, unless OFF events are scarce
+MIN_EVENTS = 10
+MAX_READINGS = 240
+MARK_LASTS = 1200.0  # s
+SAMPLED_IMAGES = 8  # of each slice
+
+SMALLEST_RATE_CHANGE = math.log(1.3)
+SMALLEST_IMAGE_CHANGE = 0.15  # in the share of images above the earlier median
+
+OFF_RATE = "OFF rate"
+
+
+class Series(Struct, dict=True):
+    """One quantity's readings since it last changed. They rebuild its detector after a restart."""
+
+    readings: list[float] = []
+
+    def __post_init__(self) -> None:
+        self._detector: ADWIN | None = None
+
+    def change(self, reading: float, smallest: float) -> float:
+        """Take a reading. Returns the step in level if ADWIN finds one that matters, else 0."""
+        if len(self.readings) >= MAX_READINGS:
+            self.readings, self._detector = self.readings[MAX_READINGS // 2 :], None
+        if self._detector is None:
+            from river.drift import ADWIN  # takes most of a second
+
+            self._detector = ADWIN(clock=1, min_window_length=3, grace_period=8)
+            for earlier in self.readings:
+                self._detector.update(earlier / smallest * 4)
+        self.readings.append(reading)
+        # ADWIN's bound has an absolute term, which this scale puts near `smallest`.
+        self._detector.update(reading / smallest * 4)
+        if not self._detector.drift_detected:
+            return 0.0
+        recent = max(min(int(self._detector.width), len(self.readings) // 2), 1)
+        step = float(np.mean(self.readings[-min(recent, 5) :]) - np.mean(self.readings[:-recent]))
+        self.readings, self._detector = [], None
+        return step if abs(step) >= smallest else 0.0
+
+
+class Quality(Struct):
+    """
+    Attributes:
+        marks: For each quantity that changed, the words for it and the time until which they hold.
+        medians: Of each image parameter early in the night, as a scale-free reference.
+        events, outside: Recent events, and those of them beyond the training's feature ranges.
+    """
+
+    series: dict[str, Series] = {}
+    marks: dict[str, tuple[str, float]] = {}
+    seconds: float = 0.0
+    n_off: float = 0.0
+    background: float = 0.0
+    cosmic_rays: float = 0.0
+    images: list[Floats] = []
+    medians: Floats | None = None
+    events: float = 0.0
+    outside: float = 0.0
+
+    def add(self, piece: Tally, images: Floats | None, n_outside: int) -> None:
+        """`images` holds the image parameters of a few OFF events, one row each."""
+        model = piece.conditions.model
+        if model is not None:
+            fading = math.exp(-piece.livetime / 300)
+            self.events = self.events * fading + piece.n_on + piece.n_off
+            self.outside = self.outside * fading + n_outside
+        self.seconds += piece.livetime
+        self.cosmic_rays += piece.cosmic_rays
+        if piece.n_off:
+            self.n_off += piece.n_off
+            self.background += piece.background
+        if images is not None and len(images):
+            self.images.append(images)
+        if self.seconds >= PERIOD and self.n_off >= MIN_EVENTS:
+            self._read_rate(piece.stop)
+            if model is not None and self.images:
+                self._read_images(model.features, piece.stop)
+            self.seconds = self.n_off = self.background = self.cosmic_rays = 0.0
+
+    def notes(self, time: float) -> list[str]:
+        return [words for words, until in self.marks.values() if time < until]
+
+    def dimmed(self, time: float) -> bool:
+        words, until = self.marks.get(OFF_RATE, ("", 0.0))
+        return time < until and "fell" in words
+
+    @property
+    def outside_training(self) -> bool:
+        return self.outside > 0.2 * self.events + 5
+
+    def _read_rate(self, time: float) -> None:
+        series = self.series.setdefault(OFF_RATE, Series())
+        if step := series.change(
+            math.log(self.background / self.cosmic_rays), SMALLEST_RATE_CHANGE
+        ):
+            words = "rose (moonlight, or a clearing sky?)" if step > 0 else "fell (clouds?)"
+            self.marks[OFF_RATE] = f"the OFF rate {words}", time + MARK_LASTS
+
+    def _read_images(self, names: tuple[str, ...], time: float) -> None:
+        images = np.concatenate(self.images)
+        if self.medians is None:
+            if len(images) >= 4 * MIN_EVENTS:
+                self.medians, self.images = np.median(images, axis=0), []
+            return
+        self.images = []
+        changed = False
+        for name, share in zip(names, (images > self.medians).mean(axis=0), strict=True):
+            if self.series.setdefault(name, Series()).change(float(share), SMALLEST_IMAGE_CHANGE):
+                self.marks[name] = f"the image parameter {name} shifted", time + MARK_LASTS
+                changed = True
+        if changed:  # Against the old medians a second shift the same way would not show.
+            self.medians = None
+            self.series = {name: s for name, s in self.series.items() if name == OFF_RATE}
