@@ -1,0 +1,195 @@
+"""A trained model, as the daemon keeps it: it scores events and knows its own response."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from csea.arrays import Floats, Integers, Mask
+from csea.model import file
+from csea.model.cells import Cells
+from csea.model.file import ModelError
+from csea.response import Response, ResponseKind
+
+REGRESSORS = ("mlp", "forest", "mondrian")
+"""Those that can be retained, by their module in `csea.regression.scoring`."""
+DEFAULT_REGRESSOR = "mlp"
+
+UNITS = {"energy": "log10(E / TeV)", "zenith": "deg", "area": "cm2"}
+
+CHUNK = 16384
+"""Events scored at a time, so that their features stay in the processor's cache."""
+MAX_CACHED_RESPONSES = 256
+
+
+class Scores(NamedTuple):
+    """One entry an event.
+
+    Attributes:
+        cell: -1 where a feature is not finite, or is a placeholder such as -999.
+        outside: Scored events with a feature beyond the training's range.
+        energy: Predicted log10(E / TeV); NaN where the cell is -1.
+        spread: Its standard deviation.
+    """
+
+    cell: Integers
+    outside: Mask
+    energy: Floats
+    spread: Floats
+
+
+@dataclass(frozen=True)
+class Description:
+    """The part of a model that its file holds as JSON.
+
+    Attributes:
+        resolution: Out-of-sample RMS error in log10 E.
+        events: Those that it was trained on.
+        typical_zenith: Given to the regressor for an event without a zenith angle. None if the
+            regressor does not read the zenith angle.
+        notes: What its user should know about the training.
+    """
+
+    regressor: str
+    features: list[str]
+    kind: ResponseKind
+    index: float
+    resolution: float
+    events: int
+    typical_zenith: float | None
+    notes: list[str]
+    units: dict[str, str] = field(default_factory=UNITS.copy)
+
+
+class Model:
+    """Made by `train_model`; docs/training.md lists the arrays."""
+
+    def __init__(self, description: Description, arrays: file.Arrays) -> None:
+        self.description = description
+        self.features = tuple(description.features)
+        self._arrays = arrays
+        self._cells = Cells(arrays["cell_first"], arrays["cell_cuts"])
+        self._responses: dict[float | None, Response] = {}
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        header, arrays = file.read(Path(path))
+        return cls(Description(**header), arrays)
+
+    def save(self, path: Path | str) -> None:
+        file.write(Path(path), asdict(self.description), self._arrays)
+
+    @cached_property
+    def id(self) -> str:
+        """A short hash of the content."""
+        return file.content_id(asdict(self.description), self._arrays)
+
+    @property
+    def zenith_range(self) -> tuple[float, float] | None:
+        """In degrees; None where the response does not follow the zenith angle."""
+        nodes = self._arrays["zenith"]
+        return (float(nodes[0]), float(nodes[-1])) if len(nodes) else None
+
+    def score(self, features: Mapping[str, Floats], zenith: Floats | None = None) -> Scores:
+        """An event's scores do not depend on the events that come with it, to the last bit."""
+        from csea.model.loops import confine
+
+        inputs = self._inputs(features, zenith)
+        n = len(inputs[0])
+        outside, unusable = np.zeros((2, n), bool)
+        energy, spread = np.empty((2, n))
+        for start in range(0, n, CHUNK):
+            rows = slice(start, start + CHUNK)
+            with np.errstate(over="ignore"):
+                columns = np.array([column[rows] for column in inputs], np.float32)
+            confine(columns, self._arrays["ranges"], outside[rows], unusable[rows])
+            energy[rows], spread[rows] = self._scorer.predict(columns)
+        cell = self._cells.find(energy, spread)
+        if unusable.any():
+            cell[unusable], outside[unusable] = -1, False
+            energy[unusable] = spread[unusable] = np.nan
+        return Scores(cell, outside, energy, spread)
+
+    def response(self, zenith: float | None = None) -> Response:
+        """The response to events scored with this zenith angle, or the nearest one trained.
+
+        None gives that to events scored without one, averaged over the training's zenith angles.
+        """
+        if self.zenith_range is None or zenith is None or np.isnan(zenith):
+            zenith = None
+        else:
+            zenith = min(max(zenith, self.zenith_range[0]), self.zenith_range[1])
+        response = self._responses.get(zenith)
+        if response is None:
+            if len(self._responses) >= MAX_CACHED_RESPONSES:
+                self._responses.clear()
+            shares = self._node_shares(np.array([np.nan if zenith is None else zenith]))
+            response = self._responses[zenith] = self._blend(shares)
+        return response
+
+    def mean_response(self, zenith: Floats | None) -> Response:
+        """The response to a table of events that were scored with these zenith angles.
+
+        The time spent at each angle is judged from its events, as if the source had been steady.
+        """
+        if self.zenith_range is None or zenith is None or not len(zenith):
+            return self.response(None)
+        time = self._node_shares(zenith) / self._arrays["rate"]
+        return self._blend(time / time.sum())
+
+    def _node_shares(self, zenith: Floats) -> Floats:
+        """Events at each stored response: first the one for no zenith angle, then the nodes."""
+        nodes = self._arrays["zenith"]
+        shares = np.zeros(len(nodes) + 1)
+        known = _is_zenith(zenith)
+        shares[0] = np.count_nonzero(~known)
+        if known.any():
+            place = np.interp(zenith[known], nodes, np.arange(1, len(shares)))
+            lower = np.minimum(place.astype(int), len(nodes) - 1)
+            shares += np.bincount(lower, 1 - (place - lower), len(shares))
+            shares += np.bincount(lower + 1, place - lower, len(shares))
+        return shares
+
+    def _blend(self, shares: Floats) -> Response:
+        used, arrays = shares > 0, self._arrays
+        return Response(
+            np.tensordot(shares[used], arrays["matrix"][used], 1),
+            self.description.kind,
+            arrays["cell_energy"],
+            arrays["cell_spread"],
+            self.description.index,
+            shares[used] @ arrays["simulated"][used],
+        )
+
+    def _inputs(self, features: Mapping[str, Floats], zenith: Floats | None) -> list[Floats]:
+        if missing := [name for name in self.features if name not in features]:
+            raise ModelError(
+                f"the events lack the model's features {', '.join(missing)}. "
+                "Add these columns, or train a model without them"
+            )
+        inputs = [np.asarray(features[name]) for name in self.features]
+        typical = self.description.typical_zenith
+        if typical is not None and self.zenith_range is not None:
+            if zenith is None:
+                inputs.append(np.broadcast_to(typical, inputs[0].shape))
+            else:
+                zenith = np.asarray(zenith)
+                inputs.append(
+                    np.where(_is_zenith(zenith), zenith.clip(*self.zenith_range), typical)
+                )
+        if inputs[0].ndim != 1 or any(column.shape != inputs[0].shape for column in inputs):
+            raise ModelError("the features and the zenith angles must be 1-D and equally long")
+        return inputs
+
+    @cached_property
+    def _scorer(self) -> Any:
+        scorer = import_module(f"csea.regression.scoring.{self.description.regressor}").Scorer
+        return scorer(*(self._arrays[f"regressor_{name}"] for name in scorer._fields))
+
+
+def _is_zenith(angle: Floats) -> Mask:
+    return (angle >= 0) & (angle < 90)

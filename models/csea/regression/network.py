@@ -1,0 +1,149 @@
+"""A small neural network with two outputs, mean and spread (thesis section 3.7).
+
+scikit-learn's network knows only the squared error, so this one is trained here.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy.stats import norm
+from sklearn.utils import check_random_state
+from threadpoolctl import threadpool_limits
+
+from csea.arrays import Floats
+from csea.regression.base import UncertainRegressor, effective_size, require_at_least
+from csea.regression.scoring import as_columns, mlp
+
+BATCH = 256
+STD_UNIT = 0.25
+"""The spread at which training starts, in standard deviations of the target."""
+
+
+class MLPRegressor(UncertainRegressor):
+    """Two hidden layers, fitted by Adam to the Gaussian likelihood of mean and spread.
+
+    Each feature is first made roughly normal, so image sizes need no logarithm beforehand.
+
+    Args:
+        width: Neurons in each hidden layer.
+        alpha: Precision of a Gaussian prior on the weights. Its pull fades as the events grow.
+        max_steps: Of 256 events each. A small table stops earlier, after `max_epochs`.
+    """
+
+    def __init__(
+        self,
+        width: int = 32,
+        alpha: float = 10.0,
+        learning_rate: float = 0.01,
+        max_steps: int = 8000,
+        max_epochs: int = 150,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.width = width
+        self.alpha = alpha
+        self.learning_rate = learning_rate
+        self.max_steps = max_steps
+        self.max_epochs = max_epochs
+        self.random_state = random_state
+
+    def _fit(self, X: Floats, y: Floats, weights: Floats) -> None:
+        require_at_least(1, width=self.width, max_steps=self.max_steps, max_epochs=self.max_epochs)
+        require_at_least(0, alpha=self.alpha, learning_rate=self.learning_rate)
+        columns = as_columns(X)
+        origin, gain = np.array([_most_normal(column) for column in columns], np.float32).T.copy()
+        for column, *compression in zip(columns, origin, gain, strict=True):
+            mlp.compress(column, *compression, column)
+        center, scale = columns.mean(axis=1, dtype=float), columns.std(axis=1, dtype=float)
+        scale[scale == 0] = np.inf
+        inputs = ((columns.T - center) / scale).astype(np.float32, order="C")
+        with threadpool_limits(1):  # faster at this size, and the same sums on every host
+            first, second, last = self._descend(inputs, (y - y.mean()) / y.std(), weights)
+        # The scorer takes and gives unstandardised values.
+        first_weights = first[:-1] / scale[:, None]
+        units, offsets = np.array([y.std(), 1]), np.array([y.mean(), 0])
+        self.scorer_ = mlp.Scorer(
+            origin,
+            gain,
+            mlp.layer(first_weights, first[-1] - center @ first_weights),
+            mlp.layer(second[:-1], second[-1]),
+            mlp.layer(last[:-1] * units, last[-1] * units + offsets),
+            np.array([STD_UNIT * y.std()]),
+        )
+
+    def _predict(self, X: Floats) -> tuple[Floats, Floats]:
+        return self.scorer_.predict(as_columns(X))
+
+    def _descend(self, inputs: Floats, target: Floats, weights: Floats) -> list[Floats]:
+        """Adam, with a rate that warms up and then falls to zero. Returns the three layers."""
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        sizes = [inputs.shape[1], self.width, self.width, 2]
+        parameters, layers = _flat_layers(sizes)
+        gradient, layer_gradients = _flat_layers(sizes)
+        prior, layer_priors = _flat_layers(sizes)
+        for layer, layer_prior in zip(layers, layer_priors, strict=True):
+            layer[:-1] = rng.normal(0, 0.5 / np.sqrt(len(layer)), layer[:-1].shape)
+            layer_prior[:-1] = self.alpha / effective_size(weights)
+        layers[-1] *= 0.1
+
+        steps = min(self.max_steps, self.max_epochs * -(-len(target) // BATCH))
+        # Drawing events by weight, each as often as is its due, spends no step on negligible ones.
+        due = np.cumsum(weights) * (steps * BATCH / len(target))
+        draws = np.diff(np.round(due), prepend=0).astype(int)
+        batches = rng.permutation(np.repeat(np.arange(len(target)), draws)).reshape(steps, BATCH)
+        target = target.astype(np.float32)
+        momentum, power = np.zeros((2, len(parameters)), np.float32)
+        for step, batch in enumerate(batches, 1):
+            _backpropagate(layers, inputs[batch], target[batch], layer_gradients)
+            gradient += prior * parameters
+            momentum += 0.1 * (gradient - momentum)
+            power += max(0.01, 1 / step) * (gradient**2 - power)
+            rate = self.learning_rate * min(20 * step / steps, 1, 1.5 * (1 - step / steps))
+            parameters -= rate * momentum / (np.sqrt(power) + 1e-8)
+        return layers
+
+
+def _flat_layers(sizes: list[int]) -> tuple[Floats, list[Floats]]:
+    """One vector of zeros, and views of it with a row an input and a last row of biases."""
+    lengths = [(inputs + 1) * neurons for inputs, neurons in pairwise(sizes)]
+    flat = np.zeros(sum(lengths), np.float32)
+    parts = np.split(flat, np.cumsum(lengths)[:-1])
+    return flat, [part.reshape(-1, neurons) for part, neurons in zip(parts, sizes[1:], strict=True)]
+
+
+def _backpropagate(layers: list[Floats], x: Floats, y: Floats, gradients: list[Floats]) -> None:
+    """Write into `gradients` those of the mean negative log-likelihood."""
+    activations, slopes = [x], []
+    for layer in layers:
+        z = activations[-1] @ layer[:-1] + layer[-1]
+        root = np.sqrt(z * z + 1)
+        activations.append(z + root)
+        slopes.append(activations[-1] / root)
+    # The floor keeps a target without noise from driving the gradients to infinity.
+    std = STD_UNIT * activations[-1][:, 1] + 1e-3
+    pull = (z[:, 0] - y) / std
+    delta = np.column_stack([pull, (1 - pull**2) * STD_UNIT * slopes[-1][:, 1]])
+    delta /= len(y) * std[:, None]
+    for depth in reversed(range(len(layers))):
+        np.matmul(activations[depth].T, delta, out=gradients[depth][:-1])
+        np.matmul(np.ones_like(y), delta, out=gradients[depth][-1])
+        if depth:
+            delta = (delta @ layers[depth][:-1].T) * slopes[depth - 1]
+
+
+def _most_normal(column: Floats) -> tuple[float, float]:
+    """The origin and gain of `mlp.compress` that bring a feature closest to a normal shape."""
+    levels = (np.arange(500) + 0.5) / 500
+    quantiles = np.quantile(column, levels).astype(np.float32)
+    width = np.abs(quantiles - np.median(quantiles)).mean(dtype=float)
+    if width == 0:
+        return float(quantiles[0]), 1 / (np.ptp(column) or 1)
+    candidates = [(np.median(quantiles), gain / width) for gain in (0.1, 0.5, 2)]
+    if column.min() >= 0:
+        candidates += [(0, gain / width) for gain in (1, 5, 25)]
+    normal, compressed = norm.ppf(levels), np.empty_like(quantiles)
+
+    def normality(candidate: tuple[float, float]) -> float:
+        mlp.compress(quantiles, *np.array(candidate, np.float32), compressed)
+        return np.corrcoef(compressed, normal)[0, 1] if np.ptp(compressed) else -1
+
+    return max(candidates, key=normality)

@@ -1,0 +1,65 @@
+"""Fitted decision trees."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from csea.arrays import Floats, Integers
+from csea.regression.scoring import compiled
+
+BLOCK = 256
+"""Events that descend a tree together. Their steps are independent, so the CPU overlaps them."""
+
+
+class Scorer(NamedTuple):
+    """The nodes of all trees, one after the other.
+
+    Attributes:
+        roots: Each tree's first node.
+        nodes: Rows of left child, right child, feature and the bits of the float32 threshold.
+            A leaf is its own child.
+        moments: Rows of the mean target and the mean squared target.
+    """
+
+    roots: Integers
+    nodes: Integers
+    moments: Floats
+
+    def predict(self, columns: Floats) -> tuple[Floats, Floats]:
+        sums = np.zeros((2, columns.shape[1]))
+        _add_leaves(columns, *self, self.nodes.view(np.float32), sums)
+        mean, square = sums / len(self.roots)
+        return mean, np.sqrt(np.maximum(square - mean**2, 0))
+
+
+@compiled
+def _add_leaves(
+    columns: Floats,
+    roots: Integers,
+    nodes: Integers,
+    moments: Floats,
+    thresholds: Floats,
+    sums: Floats,
+) -> None:
+    # Unsigned indices spare numba's test for counting from the end.
+    at = np.empty(BLOCK, np.uint32)
+    moving = np.empty(BLOCK, np.uint32)
+    for root in roots:
+        for start in range(0, columns.shape[1], BLOCK):
+            size = min(BLOCK, columns.shape[1] - start)
+            for i in range(size):
+                at[i], moving[i] = root, i
+            remaining = size
+            while remaining:
+                kept = np.uint64(0)
+                for slot in range(remaining):
+                    event = moving[slot]
+                    node = at[event]
+                    value = columns[nodes[node, 2], np.uint64(start) + event]
+                    child = nodes[node, np.uint64(value > thresholds[node, 3])]
+                    at[event], moving[kept] = child, event
+                    kept += np.uint64(child != node)
+                remaining = int(kept)
+            for i in range(size):
+                sums[0, start + i] += moments[at[i], 0]
+                sums[1, start + i] += moments[at[i], 1]

@@ -1,0 +1,95 @@
+"""A fitted network with two hidden layers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from csea.arrays import Floats
+from csea.regression.scoring import compiled
+
+BLOCK = 128
+"""Events evaluated side by side. A last, shorter block is padded, so all meet the same code."""
+
+UNROLL = 4
+"""Inputs summed in one pass over a block. Layers are padded with zeros to a multiple of it."""
+
+
+class Scorer(NamedTuple):
+    """Each layer has a row a neuron: its weights, then its bias."""
+
+    origin: Floats
+    gain: Floats
+    first: Floats
+    second: Floats
+    last: Floats
+    std_unit: Floats
+
+    def predict(self, columns: Floats) -> tuple[Floats, Floats]:
+        mean, std = np.empty((2, columns.shape[1]))
+        _forward(columns, self.origin, self.gain, self.first, self.second, self.last, mean, std)
+        return mean, std * self.std_unit
+
+
+def layer(weights: Floats, bias: Floats) -> Floats:
+    """From weights of shape (inputs, neurons) to the scorer's layout."""
+    padding = np.zeros((-len(weights) % UNROLL, len(bias)))
+    return np.vstack([weights, padding, bias]).T.astype(np.float32, order="C")
+
+
+@compiled
+def compress(column: Floats, origin: float, gain: float, out: Floats) -> None:
+    """Linear near `origin` and nearly logarithmic far from it. Roots, unlike logs, vectorise."""
+    one = np.float32(1)
+    for i in range(len(column)):
+        z = (column[i] - origin) * gain
+        out[i] = np.copysign(np.sqrt(np.sqrt(np.sqrt(one + abs(z)))) - one, z)
+
+
+@compiled
+def _dense(inputs: Floats, weights: Floats, out: Floats) -> None:
+    for n in range(len(weights)):
+        bias = weights[n, -1]
+        for i in range(BLOCK):
+            out[n, i] = bias
+        for k in range(0, weights.shape[1] - 1, UNROLL):
+            a, b, c, d = weights[n, k], weights[n, k + 1], weights[n, k + 2], weights[n, k + 3]
+            x, y, z, t = inputs[k], inputs[k + 1], inputs[k + 2], inputs[k + 3]
+            for i in range(BLOCK):
+                out[n, i] = out[n, i] + a * x[i] + b * y[i] + c * z[i] + d * t[i]
+
+
+@compiled
+def _squareplus(values: Floats) -> None:
+    """A smooth rectifier (Barron 2021), doubled."""
+    for i in range(len(values)):
+        values[i] += np.sqrt(values[i] * values[i] + np.float32(1))
+
+
+@compiled
+def _forward(
+    columns: Floats,
+    origin: Floats,
+    gain: Floats,
+    first: Floats,
+    second: Floats,
+    last: Floats,
+    mean: Floats,
+    std: Floats,
+) -> None:
+    inputs = np.zeros((first.shape[1] - 1, BLOCK), np.float32)
+    hidden = np.zeros((second.shape[1] - 1, BLOCK), np.float32)
+    deeper = np.zeros((last.shape[1] - 1, BLOCK), np.float32)
+    outputs = np.zeros((2, BLOCK), np.float32)
+    for start in range(0, len(mean), BLOCK):
+        stop = min(start + BLOCK, len(mean))
+        for f in range(len(columns)):
+            compress(columns[f, start:stop], origin[f], gain[f], inputs[f])
+        _dense(inputs, first, hidden)
+        _squareplus(hidden.ravel())
+        _dense(hidden, second, deeper)
+        _squareplus(deeper.ravel())
+        _dense(deeper, last, outputs)
+        _squareplus(outputs[1])
+        for i in range(stop - start):
+            mean[start + i] = outputs[0, i]
+            std[start + i] = outputs[1, i]
