@@ -76,7 +76,7 @@ def responses_at_nodes(
 
 
 def detection_rate(zenith: Floats, nodes: Floats, thrown_in: ZenithDistribution) -> Floats:
-    """The share of showers detected at each node, relative to that share in the whole simulation."""
+    """The share of showers detected at each node, over that share in the whole simulation."""
     edges = np.linspace(zenith.min(), zenith.max(), 61)
     counts = np.histogram(zenith, edges)[0]
     exposure = -np.diff(np.cos(np.radians(edges))) if thrown_in == "cosine" else np.diff(edges)

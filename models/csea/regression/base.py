@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from csea.arrays import Floats
+from csea.arrays import Floats, Integers
 
 
 class UncertainRegressor(RegressorMixin, BaseEstimator, ABC):
@@ -74,6 +74,12 @@ def upper_level(coverage: float) -> float:
 def effective_size(weights: Floats) -> float:
     """The number of unweighted events that would give a mean of the same precision (Kish)."""
     return float(weights.sum() ** 2 / (weights**2).sum())
+
+
+def draw_by_weight(weights: Floats, size: int) -> Integers:
+    """`size` row numbers in rising order, each as often as is its due."""
+    due = np.cumsum(weights) * (size / weights.sum())
+    return np.repeat(np.arange(len(weights)), np.diff(np.round(due), prepend=0).astype(int))
 
 
 def require_at_least(minimum: int, **parameters: float) -> None:

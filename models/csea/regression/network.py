@@ -6,12 +6,17 @@ scikit-learn's network knows only the squared error, so this one is trained here
 from itertools import pairwise
 
 import numpy as np
-from scipy.stats import norm
 from sklearn.utils import check_random_state
 from threadpoolctl import threadpool_limits
 
 from csea.arrays import Floats
-from csea.regression.base import UncertainRegressor, effective_size, require_at_least
+from csea.regression.base import (
+    UncertainRegressor,
+    draw_by_weight,
+    effective_size,
+    require_at_least,
+)
+from csea.regression.normal import Normaliser
 from csea.regression.scoring import as_columns, mlp
 
 BATCH = 256
@@ -49,22 +54,17 @@ class MLPRegressor(UncertainRegressor):
     def _fit(self, X: Floats, y: Floats, weights: Floats) -> None:
         require_at_least(1, width=self.width, max_steps=self.max_steps, max_epochs=self.max_epochs)
         require_at_least(0, alpha=self.alpha, learning_rate=self.learning_rate)
-        columns = as_columns(X)
-        origin, gain = np.array([_most_normal(column) for column in columns], np.float32).T.copy()
-        for column, *compression in zip(columns, origin, gain, strict=True):
-            mlp.compress(column, *compression, column)
-        center, scale = columns.mean(axis=1, dtype=float), columns.std(axis=1, dtype=float)
-        scale[scale == 0] = np.inf
-        inputs = ((columns.T - center) / scale).astype(np.float32, order="C")
+        normal = Normaliser.of(X)
+        inputs = normal(X).astype(np.float32, order="C")
         with threadpool_limits(1):  # faster at this size, and the same sums on every host
             first, second, last = self._descend(inputs, (y - y.mean()) / y.std(), weights)
         # The scorer takes and gives unstandardised values.
-        first_weights = first[:-1] / scale[:, None]
+        first_weights = first[:-1] / normal.scale[:, None]
         units, offsets = np.array([y.std(), 1]), np.array([y.mean(), 0])
         self.scorer_ = mlp.Scorer(
-            origin,
-            gain,
-            mlp.layer(first_weights, first[-1] - center @ first_weights),
+            normal.origin,
+            normal.gain,
+            mlp.layer(first_weights, first[-1] - normal.center @ first_weights),
             mlp.layer(second[:-1], second[-1]),
             mlp.layer(last[:-1] * units, last[-1] * units + offsets),
             np.array([STD_UNIT * y.std()]),
@@ -86,10 +86,8 @@ class MLPRegressor(UncertainRegressor):
         layers[-1] *= 0.1
 
         steps = min(self.max_steps, self.max_epochs * -(-len(target) // BATCH))
-        # Drawing events by weight, each as often as is its due, spends no step on negligible ones.
-        due = np.cumsum(weights) * (steps * BATCH / len(target))
-        draws = np.diff(np.round(due), prepend=0).astype(int)
-        batches = rng.permutation(np.repeat(np.arange(len(target)), draws)).reshape(steps, BATCH)
+        # Drawing by weight, unlike weighting the loss, spends no step on negligible events.
+        batches = rng.permutation(draw_by_weight(weights, steps * BATCH)).reshape(steps, BATCH)
         target = target.astype(np.float32)
         momentum, power = np.zeros((2, len(parameters)), np.float32)
         for step, batch in enumerate(batches, 1):
@@ -128,22 +126,3 @@ def _backpropagate(layers: list[Floats], x: Floats, y: Floats, gradients: list[F
         np.matmul(np.ones_like(y), delta, out=gradients[depth][-1])
         if depth:
             delta = (delta @ layers[depth][:-1].T) * slopes[depth - 1]
-
-
-def _most_normal(column: Floats) -> tuple[float, float]:
-    """The origin and gain of `mlp.compress` that bring a feature closest to a normal shape."""
-    levels = (np.arange(500) + 0.5) / 500
-    quantiles = np.quantile(column, levels).astype(np.float32)
-    width = np.abs(quantiles - np.median(quantiles)).mean(dtype=float)
-    if width == 0:
-        return float(quantiles[0]), 1 / (np.ptp(column) or 1)
-    candidates = [(np.median(quantiles), gain / width) for gain in (0.1, 0.5, 2)]
-    if column.min() >= 0:
-        candidates += [(0, gain / width) for gain in (1, 5, 25)]
-    normal, compressed = norm.ppf(levels), np.empty_like(quantiles)
-
-    def normality(candidate: tuple[float, float]) -> float:
-        mlp.compress(quantiles, *np.array(candidate, np.float32), compressed)
-        return np.corrcoef(compressed, normal)[0, 1] if np.ptp(compressed) else -1
-
-    return max(candidates, key=normality)
