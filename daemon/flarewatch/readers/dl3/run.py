@@ -1,0 +1,195 @@
+"""One observation run: its good times, its target, and the events of its ON and OFF regions."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from astropy import units
+
+from csea.arrays import Floats
+from flarewatch.config import Config
+from flarewatch.errors import InputError
+from flarewatch.messages import (
+    EARLIEST_TIME,
+    LATEST_TIME,
+    UNKNOWN,
+    Events,
+    Message,
+    RunStart,
+    RunStop,
+    StreamKey,
+)
+from flarewatch.readers import sky
+from flarewatch.readers.dl3.hdus import Hdu, Header, copy_table, kind_of, open_fits
+from flarewatch.readers.dl3.index import TIME_KEYS, RunFiles
+from flarewatch.readers.dl3.regions import ON_RADIUS, Regions, UnusableRunError
+from flarewatch.readers.paths import naming
+from flarewatch.readers.plausibility import HIGHEST_MEDIAN_ENERGY
+from flarewatch.readers.reasons import OUTSIDE_GOOD_TIME, OUTSIDE_REGIONS
+from flarewatch.readers.timescales import elapsed_to_utc
+
+FIELD_RADIUS = 2.0
+"""Degrees from the pointing within which a run that names no target is searched for one."""
+
+TABLE_KEYS = ("HDUCLAS3", "LO_THRES", "HI_THRES", "RAD_MAX", *TIME_KEYS)
+
+
+def start_time(files: RunFiles, config: Config) -> float:
+    with naming(files.path, ValueError, TypeError):
+        start = _number(files.header, "TSTART")
+        return float(_unix(np.array(start), files.header, config))
+
+
+def read_run(files: RunFiles, config: Config) -> list[Message]:
+    tables = _read_tables(files)
+    header = files.header
+    with naming(files.path, ValueError, TypeError):
+        pointing = sky.Position(_number(header, "RA_PNT"), _number(header, "DEC_PNT"))
+        name, target = _target(header, pointing, config)
+        telescope = header.get("TELESCOP", header.get("INSTRUME"))
+        stream = StreamKey(str(telescope or config.columns.default_telescope or UNKNOWN), name)
+        good = _good_times(tables.get("gti"), header, config)
+        start = RunStart(
+            stream,
+            int(header.get("OBS_ID", good[0, 0])),
+            float(good[0, 0]),
+            _live_fraction(header),
+            gaps=tuple(zip(good[:-1, 1].tolist(), good[1:, 0].tolist(), strict=True)),
+            ra=target.ra,
+            dec=target.dec,
+        )
+        stop = RunStop(stream, start.run, float(good[-1, 1]))
+        try:
+            regions = Regions(tables, pointing, target, config.selection.on_radius)
+        except UnusableRunError as reason:
+            nothing, count = np.empty(0), len(tables["events"].column("TIME"))
+            events = Events(stream, nothing, nothing > 0, nothing, dropped={"unusable run": count})
+            return [replace(start, unusable=str(reason)), events, stop]
+        start = replace(start, alpha=regions.alpha, response=regions.response)
+        return [start, _events(stream, tables["events"], header, good, regions, config), stop]
+
+
+def _events(
+    stream: StreamKey, table: Hdu, header: Header, good: Floats, regions: Regions, config: Config
+) -> Events:
+    time = _unix(table.column("TIME"), header, config)
+    energy = table.column("ENERGY", "TeV", header.get("EUNIT", config.columns.energy_unit))
+    if np.count_nonzero(energy > HIGHEST_MEDIAN_ENERGY) > len(energy) / 2 > 10:
+        raise InputError(
+            f"most energies are above {HIGHEST_MEDIAN_ENERGY:g} TeV, so they are probably in GeV. "
+            "Correct the unit of the ENERGY column."
+        )
+    in_good_time = np.searchsorted(good.ravel(), time, side="right") % 2 == 1
+    on, off = regions.classify(table.column("RA", "deg"), table.column("DEC", "deg"), energy)
+    kept = np.flatnonzero(in_good_time & (on | off))
+    kept = kept[np.argsort(time[kept], kind="stable")]
+    dropped = {
+        OUTSIDE_GOOD_TIME: int(np.count_nonzero(~in_good_time)),
+        OUTSIDE_REGIONS: int(np.count_nonzero(in_good_time)) - len(kept),
+    }
+    dropped = {reason: count for reason, count in dropped.items() if count}
+    return Events(stream, time[kept], on[kept], energy[kept], dropped=dropped)
+
+
+def _read_tables(files: RunFiles) -> dict[str, Hdu]:
+    """The index has the last word on responses; what it does not list, the run's own file has."""
+    tables: dict[str, Hdu] = {}
+    wanted = ("events", "gti", "aeff", "edisp", "psf", "rad_max")
+    named: dict[Path, dict[str, str]] = defaultdict(dict, {files.path: {}})
+    for kind, (path, extension) in files.indexed.items():
+        if kind in wanted:
+            named[files.path if path.resolve() == files.path.resolve() else path][kind] = extension
+    for path, extensions in named.items():
+        with open_fits(path) as hdus:
+            found = {}
+            for hdu in hdus:
+                kind = kind_of(hdu)
+                if kind in wanted and (path == files.path or kind in extensions):
+                    found.setdefault(kind, hdu)
+            found |= {kind: hdus[name] for kind, name in extensions.items() if name in hdus}
+            tables |= {kind: copy_table(hdu, TABLE_KEYS) for kind, hdu in found.items()}
+    for kind in ("events", "aeff", "edisp"):
+        if kind not in tables:
+            raise InputError(
+                f"{files.path}: has no {kind.upper()} table, and no HDU index nearby names one. "
+                "Copy the file again if it is cut short, or put its hdu-index.fits.gz beside it."
+            )
+    return tables
+
+
+def _number(header: Header, key: str) -> float:
+    if key not in header:
+        raise InputError(f"the EVENTS header has no {key}, which GADF requires. Add it.")
+    return float(header[key])
+
+
+def _unix(elapsed: Floats, header: Header, config: Config) -> Floats:
+    if "MJDREFI" not in header and "MJDREF" not in header:
+        raise InputError("has no time reference. Add MJDREFI and MJDREFF to the EVENTS header.")
+    scale = str(header.get("TIMESYS", config.columns.time_scale)).strip().lower()
+    if scale not in ("utc", "tai", "tt"):
+        raise InputError(
+            "its time reference has no TIMESYS of UTC, TAI or TT. "
+            "Correct the EVENTS header, or where it has none, set `time_scale` under [columns]."
+        )
+    if "MJDREFI" in header:
+        days, fraction = float(header["MJDREFI"]), _number(header, "MJDREFF")
+    else:
+        days, fraction = divmod(float(header["MJDREF"]), 1)
+    unit = header.get("TIMEUNIT", "s")
+    seconds = (elapsed + float(header.get("TIMEZERO", 0))) * units.Unit(unit.lower()).to("s")
+    return elapsed_to_utc(seconds, days, fraction, scale)
+
+
+def _good_times(gti: Hdu | None, header: Header, config: Config) -> Floats:
+    """Rows of start and stop, in order and without overlap."""
+    if gti is None:
+        elapsed = np.array([[_number(header, "TSTART"), _number(header, "TSTOP")]])
+    else:
+        elapsed = np.column_stack([gti.column("START"), gti.column("STOP")])
+        header = header | gti.header
+    merged: list[list[float]] = []
+    for start, stop in sorted(_unix(elapsed, header, config).tolist()):
+        if merged and start <= merged[-1][1]:
+            merged[-1][1] = max(merged[-1][1], stop)
+        elif stop > start:
+            merged.append([start, stop])
+    if not merged or not EARLIEST_TIME <= merged[0][0] <= merged[-1][1] <= LATEST_TIME:
+        raise InputError(
+            "has no good time between 1980 and 2100. Check its GTI table and time reference, "
+            "or leave the run out."
+        )
+    return np.array(merged)
+
+
+def _live_fraction(header: Header) -> float:
+    if "DEADC" in header:
+        fraction = float(header["DEADC"])
+    elif "LIVETIME" in header and header.get("ONTIME"):
+        fraction = float(header["LIVETIME"]) / float(header["ONTIME"])
+    else:
+        fraction = 1.0
+    if not 0 < fraction <= 1.001:
+        raise InputError(f"its live fraction is {fraction:g}. Set DEADC to LIVETIME / ONTIME.")
+    return min(fraction, 1.0)
+
+
+def _target(header: Header, pointing: sky.Position, config: Config) -> tuple[str, sky.Position]:
+    stated = None
+    if "RA_OBJ" in header and "DEC_OBJ" in header:
+        stated = sky.Position(float(header["RA_OBJ"]), float(header["DEC_OBJ"]))
+    name = str(header.get("OBJECT", config.columns.default_target or "")).strip()
+    if not name:
+        candidates = {name: sky.configured_position(name, config) for name in config.targets}
+        for names, known in sky.KNOWN_SOURCES.items():
+            candidates[names[0]] = candidates.get(names[0]) or known
+        center, reach = (stated, ON_RADIUS) if stated else (pointing, FIELD_RADIUS)
+        near = (n for n, at in candidates.items() if at and sky.polar(*at, *center)[0] < reach)
+        name = next(near, UNKNOWN)
+    position = sky.configured_position(name, config) or stated or sky.known_position(name)
+    if position is None:
+        raise InputError(
+            f'does not say where its target is. Give `ra` and `dec` under [targets."{name}"].'
+        )
+    return name, position
