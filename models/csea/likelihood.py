@@ -18,6 +18,7 @@ from csea.response import Response
 from csea.spectrum import MIN_SIGNAL_TO_NOISE, Spectrum
 
 BENDS = 22
+ACCEPTANCE_MODES = 8  # about the degrees of freedom of a smoothed training spectrum
 
 ROUGHNESS = np.geomspace(0.1, 60, 20)
 """Candidates for how much the local spectral index wanders within one decade."""
@@ -104,10 +105,11 @@ def fit_smooth(response: Response, counts: Counts, index_spread: float = 1.5) ->
             break
 
     tangent = folding.linearise(basis, theta, trust)
-    # Simulated events that merely fall unevenly in true energy leave the density unharmed: the
-    # weights undo it. Only their scatter between cells is an error of the response.
-    uneven = covariance @ tangent.leverage @ (folding.matrix * tangent.weights * np.sqrt(sampling))
-    covariance = covariance - uneven @ uneven.T + np.cov(means.T, aweights=belief, bias=True)
+    if response.simulated is not None:
+        covariance = covariance + _sampling_correction(
+            folding, basis, tangent, covariance, sampling
+        )
+    covariance = covariance + np.cov(means.T, aweights=belief, bias=True)
     return SmoothFit(folding, basis, tangent, covariance)
 
 
@@ -132,6 +134,22 @@ def _trust(folding: Folding, weights: Floats, sampling: Floats) -> Floats:
     return variance / (variance + simulation)
 
 
+def _sampling_correction(
+    folding: Folding, basis: Floats, tangent: Tangent, covariance: Floats, sampling: Floats
+) -> Floats:
+    """What changes in the covariance because the simulation fell unevenly in true energy.
+
+    `_trust` counts that as noise. But the weights undo it as far as they can bend, and of the rest
+    only the part stays that survived the smoothing of the acceptance.
+    """
+    scatter = np.sqrt(sampling)
+    undone = covariance @ tangent.leverage @ (folding.matrix * tangent.weights * scatter)
+    smooth = basis[:, :ACCEPTANCE_MODES] / scatter[:, None]
+    remaining = -undone
+    remaining[:ACCEPTANCE_MODES] += np.linalg.solve(smooth.T @ smooth, smooth.T)
+    return remaining @ remaining.T - undone @ undone.T
+
+
 def _average_over_roughness(tangent: Tangent, penalties: Floats) -> tuple[Floats, Floats, Floats]:
     """Each roughness's posterior probability and fit, and their mean covariance (Laplace)."""
     information = tangent.information
@@ -149,4 +167,6 @@ def _average_over_roughness(tangent: Tangent, penalties: Floats) -> tuple[Floats
     evidence = (fit_gain - complexity) / 2 + LOG_ROUGHNESS_PRIOR
     belief = np.exp(evidence - evidence.max())
     belief /= belief.sum()
-    return belief, (along / precision) @ modes.T, (modes * (belief @ (1 / precision))) @ modes.T
+    # A rare rough candidate would rule the mean variance, but hardly moves a 68% interval.
+    variance = np.exp(-belief @ np.log(precision))
+    return belief, (along / precision) @ modes.T, (modes * variance) @ modes.T

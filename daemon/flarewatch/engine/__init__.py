@@ -162,7 +162,7 @@ class Engine:
             stuck = len(message) and message.time.max() <= (stream.clock.now or 0)
             if stuck and len(stream.recent_ids.ids) > MAX_REMEMBERED_IDS:
                 raise InputError(
-                    f"more than {MAX_REMEMBERED_IDS} events within the lateness. Is the clock stuck?"
+                    f"more than {MAX_REMEMBERED_IDS} events within the lateness: a stuck clock?"
                 )
 
     def _context(self, key: StreamKey) -> Context:
