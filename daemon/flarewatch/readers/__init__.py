@@ -8,9 +8,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from flarewatch.config import Config
-from flarewatch.errors import InputError
 from flarewatch.messages import Message
-from flarewatch.readers.paths import find_files, is_fits
+from flarewatch.readers.paths import FileError, find_files, is_fits
 from flarewatch.readers.timeline import Piece, in_time_order
 
 
@@ -33,7 +32,7 @@ def read_messages(
 
             pieces += table_pieces(tables, config, features, resources)
         if not pieces:
-            raise InputError(f"{files[0]}: has no EVENTS table. Give the runs' event files.")
+            raise FileError(f"{files[0]}: has no EVENTS table. Give the runs' event files.")
         yield from in_time_order(pieces)
 
 

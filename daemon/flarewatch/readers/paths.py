@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from flarewatch.errors import InputError
@@ -18,6 +19,10 @@ TABLES = PARQUET | HDF5 | JSON_LINES | DELIMITED
 
 PAPERWORK = re.compile(r"(readme|licen[sc]e|copying)(\..*)?|_SUCCESS|.*\.(md|toml)", re.IGNORECASE)
 """What lies beside the data, and what a shell's `DIR/*` therefore passes along."""
+
+
+class FileError(InputError):
+    """An `InputError` whose message already names its file."""
 
 
 def suffix(path: Path) -> str:
@@ -34,15 +39,15 @@ def naming(path: Path, *failures: type[Exception]) -> Iterator[None]:
     """Put the file's name on any complaint about it, and on its library's `failures`."""
     try:
         yield
+    except FileError:
+        raise
     except InputError as error:
-        if str(error).startswith(f"{path}: "):
-            raise
-        raise InputError(f"{path}: {error}") from error
+        raise FileError(f"{path}: {error}") from error
     except (FileNotFoundError, PermissionError) as error:
         cause = "no such file" if isinstance(error, FileNotFoundError) else "permission denied"
-        raise InputError(f"{path}: {cause}. Check the path and its permissions.") from error
+        raise FileError(f"{path}: {cause}. Check the path and its permissions.") from error
     except (OSError, EOFError, *failures) as error:
-        raise InputError(
+        raise FileError(
             f"{path}: cannot be read: {' '.join(str(error).split()).rstrip('.')}. "
             "It may be cut short, damaged or in another format; copy or export it again."
         ) from error
@@ -53,7 +58,7 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
     given = [Path(path) for path in paths]
     files = []
     by_size: dict[int, list[Path]] = defaultdict(list)
-    for path in (file for path in given for file in _data_files(path)):
+    for path in chain.from_iterable(map(_data_files, given)):
         with naming(path):
             size = path.stat().st_size
             if not size:
@@ -63,7 +68,7 @@ def find_files(paths: Iterable[Path]) -> list[Path]:
                 by_size[size].append(path)
                 files.append(path)
     if not files:
-        raise InputError(
+        raise FileError(
             f"{', '.join(map(str, given))}: no event files here. "
             "Give DL3 FITS files, or tables in CSV, Parquet, JSON lines or HDF5."
         )

@@ -49,6 +49,14 @@ def known_position(target: str) -> Position | None:
     return None
 
 
+def target_position(target: str, analysis: Analysis) -> Position | None:
+    return configured_position(target, analysis) or known_position(target)
+
+
+def no_off_region(offset: float) -> str:
+    return f"the target is {offset:.2f} deg from the pointing, so no reflected OFF region exists"
+
+
 def polar(
     lon: Floats | float, lat: Floats | float, center_lon: Floats | float, center_lat: Floats | float
 ) -> tuple[Floats, Floats]:

@@ -32,7 +32,6 @@ class Regions:
     ) -> None:
         self._pointing = pointing
         self._offset, self._bearing = map(float, sky.polar(*target, *pointing))
-        where = f"the target is {self._offset:.2f} deg from the pointing"
         aeff = tables["aeff"]
         area = response.effective_area(aeff, self._offset)
         safe = response.safe_cells(aeff, area)
@@ -46,7 +45,7 @@ class Regions:
         widest = np.maximum(*ends)
         fitting = (np.minimum(*ends) > 0) & (widest <= self._offset)
         if not fitting.any():
-            raise UnusableRunError(f"{where}, so no reflected OFF region exists")
+            raise UnusableRunError(sky.no_off_region(self._offset))
 
         matrix = response.migration(tables["edisp"], self._offset) * area
         matrix[~(safe & fitting)] = 0
@@ -54,7 +53,10 @@ class Regions:
         if not (
             nearest - OFFSET_MARGIN <= self._offset <= farthest + OFFSET_MARGIN and matrix.any()
         ):
-            raise UnusableRunError(f"{where}, outside the field that the response covers")
+            raise UnusableRunError(
+                f"the target is {self._offset:.2f} deg from the pointing, "
+                "outside the field that the response covers"
+            )
         self.response = Response.from_area(matrix)
         self._turns = sky.off_angles(self._offset, float(widest[safe & fitting].max()))
         self.alpha = 1 / len(self._turns)

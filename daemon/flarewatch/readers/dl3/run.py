@@ -24,7 +24,7 @@ from flarewatch.readers import sky
 from flarewatch.readers.dl3.hdus import Hdu, Header, copy_table, kind_of, open_fits
 from flarewatch.readers.dl3.index import TIME_KEYS, RunFiles
 from flarewatch.readers.dl3.regions import ON_RADIUS, Regions, UnusableRunError
-from flarewatch.readers.paths import naming
+from flarewatch.readers.paths import FileError, naming
 from flarewatch.readers.plausibility import HIGHEST_MEDIAN_ENERGY
 from flarewatch.readers.reasons import OUTSIDE_GOOD_TIME, OUTSIDE_REGIONS
 from flarewatch.readers.timescales import elapsed_to_utc
@@ -111,7 +111,7 @@ def _read_tables(files: RunFiles) -> dict[str, Hdu]:
             tables |= {kind: copy_table(hdu, TABLE_KEYS) for kind, hdu in found.items()}
     for kind in ("events", "aeff", "edisp"):
         if kind not in tables:
-            raise InputError(
+            raise FileError(
                 f"{files.path}: has no {kind.upper()} table, and no HDU index nearby names one. "
                 "Copy the file again if it is cut short, or put its hdu-index.fits.gz beside it."
             )
