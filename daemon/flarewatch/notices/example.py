@@ -18,6 +18,7 @@ def example_alert(now: float) -> Alert:
         reason="someone ran `flarewatch test-alert`; all numbers are made up",
         false_alarms_per_year=0.02,
         significance=11.4,
+        significance_over_baseline=8.3,
         n_on=50,
         n_off=22,
         excess=45.6,

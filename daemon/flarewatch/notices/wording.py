@@ -11,7 +11,6 @@ HEADINGS: dict[AlertType, str] = {
     "end": "EPISODE ENDED",
     "retraction": "RETRACTED",
 }
-TESTS = {"likelihood": "likelihood test", "emd": "EMD", "ks": "KS"}
 
 
 def describe(alert: Alert) -> str:
@@ -30,8 +29,12 @@ def facts(alert: Alert) -> dict[str, str]:
     elapsed = duration(unix_time(alert.time) - unix_time(alert.onset))
     found = {"Since": f"{moment(alert.onset)}, {elapsed} before this alert", "Why": alert.reason}
     if alert.type != "retraction":  # Its numbers rest on bad data.
-        found["Average" if alert.type == "end" else "Brightness"] = brightness(alert)
-        found |= {"Spectrum": hardness(alert), "How sure": confidence(alert)}
+        found |= {
+            "Average" if alert.type == "end" else "Brightness": brightness(alert),
+            "Spectrum": hardness(alert),
+            "How sure": confidence(alert),
+            "Data": data(alert),
+        }
         if alert.ra is not None and alert.dec is not None:
             found["Position"] = f"RA {alert.ra:.4f}, Dec {alert.dec:+.4f} deg"
         found["Caveats"] = "; ".join(caveats(alert))
@@ -71,13 +74,18 @@ def confidence(alert: Alert) -> str:
         else:
             often = f"{rounded(rate)} times a year"
         parts.append(f"chance fakes this {often} of observing")
-    events = f"{alert.n_on:,} ON and {alert.n_off:,} OFF events in {duration(alert.livetime)}"
-    if alert.significance is not None:
-        events = f"{alert.significance:.1f} sigma over the background from {events}"
-    parts.append(events)
-    if alert.triggers:
-        parts.append("fired: " + ", ".join(TESTS[trigger] for trigger in alert.triggers))
+    if alert.significance_over_baseline is not None:
+        parts.append(f"{alert.significance_over_baseline:.1f} sigma above its quiet level")
     return "; ".join(parts)
+
+
+def data(alert: Alert) -> str:
+    since = (alert.since or alert.onset)[11:19]
+    text = f"{alert.n_on:,} ON and {alert.n_off:,} OFF events in {duration(alert.livetime)}"
+    text += f" from {since}"
+    if alert.background_proof and alert.significance is not None:
+        text += f", {alert.significance:.1f} sigma above the background"
+    return text
 
 
 def caveats(alert: Alert) -> list[str]:

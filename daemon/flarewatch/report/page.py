@@ -1,0 +1,160 @@
+"""The page: the verdict and each flare first, then one section for each target."""
+
+import base64
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from xml.etree.ElementTree import Element
+
+from flarewatch.engine.crab import CRAB_FLUX, CRAB_INDEX
+from flarewatch.messages import StreamKey
+from flarewatch.notices.wording import brightness, duration, moment, rounded
+from flarewatch.records import BaselineRecord, Run, Status
+from flarewatch.report import summary
+from flarewatch.report.markup import definitions, document, table, tag
+from flarewatch.report.nights import Observations
+from flarewatch.report.summary import counted
+
+MOST_CARDS = 10
+
+Pictures = Mapping[StreamKey, Sequence[bytes]]
+
+
+def page(
+    targets: Sequence[Observations],
+    statuses: Mapping[StreamKey, Status],
+    pictures: Pictures,
+    undrawn: int,
+) -> str:
+    """`pictures` are PNG; `undrawn` counts the nights that have none."""
+    verdict = summary.verdict(targets)
+    targets = sorted(targets, key=lambda target: not target.flares)
+    top = [tag("h1", verdict.headline), *(tag("p", remark) for remark in verdict.remarks)]
+    body = [tag("header", *top, kind=verdict.kind), *_cards(targets)]
+    if len(targets) > 1 or (targets and summary.watched_share(targets[0]) < 0.5):
+        body.append(_overview(targets, statuses))
+    if undrawn:
+        note = f"{counted(undrawn, 'night')} not drawn: `flarewatch report --figures N` draws more."
+        body.append(tag("p", note, kind="note"))
+    for number, target in enumerate(targets):
+        content = _section(target, statuses.get(target.stream), pictures.get(target.stream, ()))
+        body.append(tag("section", *content, id=f"target-{number}"))
+    footer = (
+        "Written by Flarewatch. Times are UTC. Fluxes are above 1 TeV, errors are statistical and "
+        f"68%, and upper limits 95%. One Crab is {CRAB_FLUX:.3g} cm-2 s-1, the H.E.S.S. 2006 power "
+        f"law of index {CRAB_INDEX}. The detected energies also move with the zenith angle; the "
+        "spectrum, EMD and KS are corrected for that where the response follows it."
+    )
+    return document(f"{verdict.headline} - Flarewatch", *body, tag("footer", footer))
+
+
+def _cards(targets: Sequence[Observations]) -> Iterator[Element]:
+    found = [(episode, n, t) for n, t in enumerate(targets) for episode in t.episodes]
+    found.sort(key=lambda entry: (entry[0].retracted, not entry[0].open, -entry[0].start))
+    for episode, number, target in found[:MOST_CARDS]:
+        yield tag(
+            "article",
+            tag("h3", target.name, " ", tag("small", tag("a", "plots", href=f"#target-{number}"))),
+            definitions(summary.episode_facts(episode)),
+            kind="unsure" if episode.retracted else "flare",
+        )
+    if len(found) > MOST_CARDS:
+        more = counted(len(found) - MOST_CARDS, "more episode")
+        yield tag("p", f"{more}: see the alerts of each target.", kind="note")
+
+
+def _overview(targets: Sequence[Observations], statuses: Mapping[StreamKey, Status]) -> Element:
+    return table(
+        ["Target", "Flares", "Live time", "Watched", "Last state", "Latest brightness"],
+        (
+            [
+                tag("a", target.name, href=f"#target-{number}"),
+                str(len(target.flares)),
+                duration(summary.livetime(target)),
+                f"{summary.watched_share(target):.0%}",
+                _state(target, statuses.get(target.stream)),
+                summary.level(target.windows[-1]) if target.windows else "",
+            ]
+            for number, target in enumerate(targets)
+        ),
+    )
+
+
+def _section(
+    target: Observations, status: Status | None, pictures: Sequence[bytes]
+) -> Iterator[Element]:
+    yield tag("h2", target.name)
+    for png in pictures:
+        source = "data:image/png;base64," + base64.b64encode(png).decode()
+        yield tag("img", src=source, alt=f"Light curve and spectra of {target.name}")
+    yield tag("h3", "Data quality")
+    yield definitions(_quality(target, status))
+    if alerts := [alert for episode in target.episodes for alert in episode.alerts]:
+        yield tag("h3", "Alerts")
+        yield table(
+            ["Time", "Type", "Why", "Brightness since the onset"],
+            (
+                [moment(a.time), a.type, a.reason, "" if a.type == "retraction" else brightness(a)]
+                for a in alerts
+            ),
+        )
+    if target.runs:
+        heads = ["Run", "Start", "Live", "ON", "OFF", "Sigma", "Brightness", "Index", "Remarks"]
+        runs = table(heads, map(_run_row, target.runs))
+        yield tag("details", tag("summary", counted(len(target.runs), "run")), runs)
+
+
+def _quality(target: Observations, status: Status | None) -> dict[str, str]:
+    windows = target.windows
+    warnings = Counter(flag for window in windows for flag in window.quality)
+    dropped = sum((Counter(run.dropped) for run in target.runs), Counter[str]())
+    if status is not None:
+        dropped = +Counter(status.dropped)
+    live = duration(summary.livetime(target))
+    if any(window.livetime_estimated for window in windows):
+        live += ", estimated from the events because there were no run messages"
+    entries = {
+        "Last state": _state(target, status),
+        "Live time": f"{live}; watched for flares in {summary.watched_share(target):.0%} of windows",
+        "Quiet level": _baseline(windows[-1].baseline if windows else None),
+        "Warnings": "; ".join(
+            f"{flag} ({counted(n, 'window')})" for flag, n in warnings.most_common()
+        ),
+        "Dropped events": "; ".join(f"{why}: {n:,}" for why, n in dropped.most_common()),
+    }
+    if any(window.density and not window.unfolded for window in windows):
+        entries["Energies"] = "taken at face value, not unfolded: there was no response"
+    return {label: text or "none" for label, text in entries.items()}
+
+
+def _state(target: Observations, status: Status | None) -> str:
+    if status is not None:
+        return f"{status.state}: {status.reason}" if status.reason else status.state
+    return target.windows[-1].state if target.windows else "not observing"
+
+
+def _baseline(baseline: BaselineRecord | None) -> str:
+    if baseline is None:
+        return "not known"
+    parts: list[str] = [baseline.origin]
+    if baseline.flux is not None:
+        parts.append(f"{rounded(baseline.flux / CRAB_FLUX)} Crab, {baseline.flux:.1e} cm-2 s-1")
+    elif baseline.rate is not None:
+        parts.append(f"{rounded(60 * baseline.rate)} excess events a minute")
+    if baseline.index is not None:
+        parts.append(f"index {baseline.index:.1f}")
+    return "; ".join(parts)
+
+
+def _run_row(run: Run) -> list[str]:
+    index = "" if run.index is None else f"{run.index:.2f}"
+    return [
+        "" if run.run is None else str(run.run),
+        moment(run.start),
+        duration(run.livetime),
+        f"{run.n_on:,}",
+        f"{run.n_off:,}",
+        "" if run.significance is None else f"{run.significance:.1f}",
+        summary.level(run),
+        f"{index} +- {run.index_error:.2f}" if index and run.index_error else index,
+        "; ".join(filter(None, [*run.quality, run.note])),
+    ]

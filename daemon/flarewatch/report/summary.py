@@ -1,0 +1,110 @@
+"""The top of the page, in words: did anything flare, when, how bright, how sure."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from flarewatch.notices import wording
+from flarewatch.notices.wording import duration, moment, rounded
+from flarewatch.records import Window, iso_time, unix_time
+from flarewatch.report.nights import Episode, Observations
+
+MOST_NAMES = 3
+
+
+class Verdict(NamedTuple):
+    kind: Literal["flare", "quiet", "unsure"]
+    headline: str
+    remarks: list[str]
+
+
+def verdict(targets: Sequence[Observations]) -> Verdict:
+    """Never "no flare" alone where nothing could have been noticed."""
+    observed = [target for target in targets if target.windows]
+    blind = [target for target in targets if watched_share(target) < 0.5]
+    remarks = []
+    if observed:
+        start, stop = min(t.start for t in observed), max(t.stop for t in observed)
+        live = duration(sum(livetime(target) for target in observed))
+        span = f"from {moment(iso_time(start))} to {moment(iso_time(stop))}"
+        remarks.append(f"{live} of live time on {counted(len(observed), 'target')}, {span}.")
+    if blind:
+        remarks.append(f"A flare could have been missed on {_names(blind)}: see the table below.")
+    if retracted := sum(episode.retracted for target in targets for episode in target.episodes):
+        remarks.append(f"{counted(retracted, 'alert')} rested on bad data: retracted.")
+
+    if flaring := [target for target in targets if target.flares]:
+        still = any(episode.open for target in flaring for episode in target.flares)
+        tense = ", and had not calmed down by the end of the data" if still else ""
+        if len(flaring) > 1:
+            tense = "; not all had calmed down by the end of the data" if still else ""
+        return Verdict("flare", f"{_names(flaring)} flared{tense}", remarks)
+    if not observed:
+        return Verdict("unsure", "No observations: there is nothing to judge", remarks)
+    if blind:
+        return Verdict("unsure", "No flare was found, but not all data were watched", remarks)
+    return Verdict("quiet", "No flare", remarks)
+
+
+def episode_facts(episode: Episode) -> dict[str, str]:
+    """The numbers are those of the newest alert that was raised while the source flared."""
+    first, last = episode.alerts[0], episode.alerts[-1]
+    raised = [alert for alert in episode.alerts if alert.type in ("initial", "update")]
+    alert = raised[-1] if raised else last
+    delay = duration(unix_time(first.time) - episode.start)
+    facts = {"Began": moment(iso_time(episode.start))}
+    if first.type == "initial":
+        facts["Began"] += f"; the first alert came {delay} later"
+    if episode.open:
+        facts["Still open"] = f"at its last data, {moment(iso_time(episode.stop))}"
+    else:
+        facts["Retracted" if episode.retracted else "Ended"] = f"{moment(last.time)}: {last.reason}"
+    if episode.retracted:
+        return facts
+    shown = wording.facts(alert)
+    del shown["Since"]
+    if peak := _peak(episode.windows):
+        facts["Peak"] = f"{level(peak)} in the window that ended at {peak.stop[11:19]}"
+    return facts | shown
+
+
+def level(record: Window) -> str:
+    """How bright, in the best unit that is known."""
+    if record.flux_upper_limit is not None:
+        return f"below {record.flux_upper_limit:.1e} cm-2 s-1"
+    if record.flux is not None:
+        flux = f"{wording.with_error(record.flux, record.flux_error)} cm-2 s-1"
+        return flux if record.flux_crab is None else f"{rounded(record.flux_crab)} Crab, {flux}"
+    if record.livetime:
+        return f"{rounded(60 * record.excess / record.livetime)} excess events a minute"
+    return "no live time"
+
+
+def livetime(target: Observations) -> float:
+    return sum(window.livetime for window in target.independent_windows)
+
+
+def watched_share(target: Observations) -> float:
+    """Of the windows, those in which the flare search was running."""
+    watched = sum(window.evidence is not None for window in target.windows)
+    return watched / max(len(target.windows), 1)
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def _peak(windows: Sequence[Window]) -> Window | None:
+    """By the lower end of the error bar, or a short and noisy window would win."""
+
+    def surely_reached(window: Window) -> tuple[float, float]:
+        flux = (window.flux or 0) - (window.flux_error or 0)
+        return flux, (window.excess - window.n_on**0.5) / window.livetime
+
+    return max((w for w in windows if w.livetime), key=surely_reached, default=None)
+
+
+def _names(targets: Sequence[Observations]) -> str:
+    names = [target.name for target in targets[:MOST_NAMES]]
+    if len(targets) > MOST_NAMES:
+        names.append(f"{len(targets) - MOST_NAMES:,} more")
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
