@@ -8,6 +8,7 @@ on a wide range of angles without smearing its threshold.
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.polynomial import polynomial
 
 from csea.arrays import Floats
 from csea.model.cells import Cells
@@ -22,8 +23,9 @@ MIN_SPREAD = 3.0
 NODE_SPACING = 0.01
 """In log10 of the air mass; the threshold moves by about one true bin from node to node."""
 MAX_NODES = 40
+REACH = 0.03
+"""A node takes the events this close in log10 of the air mass, and more if they are too few."""
 MIN_EVENTS_PER_NODE = 3000
-SHARE_PER_NODE = 1 / 3
 MAX_POINTINGS = 30
 AREA_MARGIN = 1.5
 
@@ -55,21 +57,19 @@ def responses_at_nodes(
     depth = log_air_mass(zenith)
     count = int(np.clip(np.ptp(depth) / NODE_SPACING + 2, 2, MAX_NODES))
     node_depth = np.linspace(depth.min(), depth.max(), count)
-    degree = 2 if len(np.unique(zenith.round())) > 2 and len(depth) >= MIN_EVENTS_PER_NODE else 1
-    true_trend = np.polynomial.Polynomial.fit(depth, events.true, degree)
-    predicted_trend = np.polynomial.Polynomial.fit(depth, events.energy, degree)
-    share = min(max(SHARE_PER_NODE, MIN_EVENTS_PER_NODE / len(depth)), 1)
+    share = min(MIN_EVENTS_PER_NODE / len(depth), 1)
+    degree = 2 if len(np.unique(zenith.round())) > 2 and share < 1 else 1
+    values = np.array([events.true, events.energy, np.log(events.spread + 1e-9)])
+    trends = polynomial.polyfit(depth, values.T, degree)
     simulated, migrations = [], []
     for node in node_depth:
         distance = np.abs(depth - node)
-        rows = distance <= np.quantile(distance, share)
-        true, energy, spread = events.where(rows)
-        moved = true_trend(node) - true_trend(depth[rows])
-        energy = energy + predicted_trend(node) - predicted_trend(depth[rows])
-        simulated.append(smooth_counts(true + moved, bounds, moved))
-        migrations.append(
-            migration(Predictions(true + moved, energy, spread), cells, simulated[-1] > 0)
-        )
+        rows = distance <= max(np.quantile(distance, share), REACH)
+        moves = polynomial.polyval([node], trends) - polynomial.polyval(depth[rows], trends)
+        true, energy, log_spread = values[:, rows] + moves
+        simulated.append(smooth_counts(true, bounds, moves[0]))
+        moved = Predictions(true, energy, np.exp(log_spread))
+        migrations.append(migration(moved, cells, simulated[-1] > 0))
     nodes = np.degrees(np.arccos(10**-node_depth))
     nodes[[0, -1]] = zenith.min(), zenith.max()
     return Nodes(nodes, np.array(simulated), np.array(migrations))

@@ -11,6 +11,9 @@ from csea.regression.base import UncertainRegressor, effective_size, require_at_
 from csea.regression.relevance import relevance
 from csea.regression.scoring import as_columns, compiled, mondrian
 
+STRETCH = 0.75
+"""The power of a feature's relevance that sets its range; at 1, weak features are starved."""
+
 
 class MondrianTreeRegressor(UncertainRegressor):
     """A tree of random splits, which falls back to the prior away from its training events.
@@ -26,7 +29,7 @@ class MondrianTreeRegressor(UncertainRegressor):
 
     def __init__(
         self,
-        min_samples_split: int = 6,
+        min_samples_split: int = 5,
         scaling: Literal["relevance"] | None = "relevance",
         interval: Literal["simple", "mixture"] = "simple",
         random_state: int | np.random.RandomState | None = None,
@@ -46,8 +49,8 @@ class MondrianTreeRegressor(UncertainRegressor):
         random = check_random_state(self.random_state)
         origin, gain = X.mean(axis=0), np.ones(X.shape[1])
         if self.scaling:
-            spread = X.std(axis=0)
-            gain = relevance(X, y, weights, random) / np.where(spread > 0, spread, np.inf)
+            spread = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
+            gain = relevance(X, y, weights, random) ** STRETCH / spread
         points = mondrian.scaled(as_columns(X), origin, gain)
         trees = [_tree(points, y, weights, self.min_samples_split, random) for _ in range(n_trees)]
         depths, *fields = zip(*trees, strict=True)
@@ -87,7 +90,7 @@ class MondrianForestRegressor(MondrianTreeRegressor):
     def __init__(
         self,
         n_estimators: int = 30,
-        min_samples_split: int = 6,
+        min_samples_split: int = 5,
         scaling: Literal["relevance"] | None = "relevance",
         interval: Literal["simple", "mixture"] = "simple",
         random_state: int | np.random.RandomState | None = None,
