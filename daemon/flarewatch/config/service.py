@@ -1,13 +1,79 @@
 """The daemon's connections."""
 
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
 from flarewatch.config.section import Section
+from flarewatch.errors import InputError
+
+TopicPart = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]+$", max_length=100)]
+
+
+class Secret(Section, frozen=True):
+    """Where a password is kept, so that the configuration file need not be secret."""
+
+    file: Path | None = None
+    env: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.file is None) == (self.env is None):
+            raise ValueError("a password needs exactly one of file and env")
+
+    def read(self) -> str:
+        if self.file is None:
+            secret = os.environ.get(str(self.env), "")
+        else:
+            try:
+                secret = self.file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+            except (OSError, UnicodeDecodeError) as error:
+                cause = error.strerror if isinstance(error, OSError) else "not UTF-8 text"
+                raise InputError(f"{self.file}: {cause}. It should hold a password.") from None
+        if not secret:
+            raise InputError(f"{self.file or self.env}: holds no password. Put it there.")
+        return secret
+
+
+class Tls(Section, frozen=True):
+    ca: Path | None = None  # None: the system's authorities
+    certificate: Path | None = None
+    key: Path | None = None
+
+
+class Sasl(Section, frozen=True, kw_only=True):
+    mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
+    username: str
+    password: Secret
 
 
 class Kafka(Section, frozen=True):
-    bootstrap_servers: str = "127.0.0.1:9092"
-    group: str = "flarewatch"
-    topic_prefix: str = "flarewatch"
+    bootstrap_servers: Annotated[str, Meta(pattern=r"^\s*([^\s,/]+\s*(,\s*|$))+$")] = (
+        "127.0.0.1:9092"
+    )
+    group: TopicPart = "flarewatch"
+    topic_prefix: TopicPart = "flarewatch"
+    partitions: Annotated[int, Meta(ge=1, le=64)] = 1  # of the events topic, when it is created
+    session_timeout: Annotated[float, Meta(ge=1, le=300)] = 10
+    idle_after: Annotated[float, Meta(ge=1, le=86400)] = 10
+    tls: Tls | None = None
+    sasl: Sasl | None = None
+
+    def __post_init__(self) -> None:
+        if self.sasl and self.sasl.mechanism == "PLAIN" and self.tls is None:
+            raise ValueError("PLAIN would send the password in the clear: add [kafka.tls]")
 
 
 class Metrics(Section, frozen=True):
     listen: str = "127.0.0.1:9464"
+
+    def __post_init__(self) -> None:
+        host, _, port = self.listen.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 65536):
+            raise ValueError('listen must be HOST:PORT, such as "127.0.0.1:9464"')
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)

@@ -1,0 +1,152 @@
+"""The work on one partition of the events topic, from its records up to the next commit."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import msgspec
+from kafka import ConsumerGroupMetadata
+
+from flarewatch.engine import MAX_NAME_LENGTH
+from flarewatch.errors import InputError
+from flarewatch.kafka import wire
+from flarewatch.kafka.client import KafkaRecord
+from flarewatch.kafka.decoding import MAX_DAYS_AHEAD, Decoder, Parcel, Stretch, without_future
+from flarewatch.kafka.ledger import Ledger, Outgoing
+from flarewatch.kafka.topics import Topics
+from flarewatch.messages import Events, StreamKey, Tick
+from flarewatch.records import Alert, Record
+from flarewatch.service.station import Station
+
+log = logging.getLogger(__name__)
+
+RESULT_DELAY = 0.5  # seconds between commits that publish something other than an alert
+STATE_DELAY = 5.0  # between those that only save state
+COMMIT_SHARE = 0.1  # both stretch, so that commits take no more of the time than this
+MAX_WAITING = 2000
+
+
+class Partition:
+    def __init__(self, number: int, topics: Topics, station: Station) -> None:
+        self.number = number
+        self.ledger = Ledger(topics, number)
+        self.offset = 0  # of the next record
+        self.results: list[Record] = []
+        self.unsaved = False
+        self._topics = topics
+        self._station = station
+        self._outgoing: list[Outgoing] = []
+        self._changed: set[StreamKey] = set()
+        self._strays: set[StreamKey] = set()
+        self._last_commit = -math.inf
+        self._commit_cost = 0.0
+
+    def consume(self, stretch: Stretch, decoder: Decoder) -> None:
+        self._digest(stretch, decoder)
+        self.offset = stretch.records[-1].offset + 1
+        self.unsaved = True
+
+    def _digest(self, stretch: Stretch, decoder: Decoder) -> None:
+        try:
+            if self._topics.partitions > 1 and any(r.key is None for r in stretch.records):
+                raise InputError(
+                    "the message has no key, so its stream is scattered over the partitions and "
+                    'out of order. Send it with the key "telescope/target".'
+                )
+            parcels = decoder.parcels(stretch)
+        except InputError as error:
+            self._blame(stretch.records, error, decoder)
+            return
+        for whole in parcels:
+            parcel, ahead = without_future(whole)
+            for record in ahead:
+                self._dead_letter(
+                    record,
+                    f"a time lies over {MAX_DAYS_AHEAD} days after the message was sent; any other "
+                    "events in it were used. Check the clock, and that times are Unix seconds.",
+                )
+            if parcel is not None:
+                try:
+                    self._process(parcel)
+                except InputError as error:  # the engine's reasons hold for a whole stream
+                    for record in parcel.records:
+                        self._dead_letter(record, str(error))
+
+    def _blame(self, records: Sequence[KafkaRecord], error: InputError, decoder: Decoder) -> None:
+        """Halve refused records until the culprits stand alone, so that their neighbours go on."""
+        if len(records) == 1:
+            self._dead_letter(records[0], str(error))
+            return
+        middle = len(records) // 2
+        for half in (records[:middle], records[middle:]):
+            for stretch in decoder.stretches(half):
+                self._digest(stretch, decoder)
+
+    def _dead_letter(self, record: KafkaRecord, reason: str) -> None:
+        self._outgoing.append(Outgoing("dead-letters", None, wire.dead_letter(record, reason)))
+        self._station.refuse(f"partition {self.number}, offset {record.offset}: {reason}")
+
+    def _process(self, parcel: Parcel) -> None:
+        content, engine = parcel.content, self._station.engine
+        stream = content.stream
+        if max(map(len, stream)) > MAX_NAME_LENGTH:  # before it is made into a key
+            raise InputError(f"a name has over {MAX_NAME_LENGTH} characters. Shorten it.")
+        if self._topics.home(stream) != self.number:
+            self._forward(parcel)
+        elif not isinstance(content, wire.Tick) or (
+            stream in engine.streams and engine.status(stream).clock == content.clock
+        ):
+            message = content if isinstance(content, Events) else wire.to_message(content)
+            self.results += self._station.process(message)
+            self._changed.add(stream)
+
+    def _forward(self, parcel: Parcel) -> None:
+        """Each stream lives on one partition, whatever key its producer chose."""
+        content, stream = parcel.content, parcel.content.stream
+        home = self._topics.home(stream)
+        values = wire.encode(content) if isinstance(content, Events) else [parcel.records[0].value]
+        self._outgoing += [Outgoing("events", wire.key_of(stream), v, home) for v in values]
+        if stream not in self._strays and len(self._strays) < 100:
+            self._strays.add(stream)
+            log.warning(
+                "%s/%s arrives on partition %d and is forwarded to %d. "
+                "Its events stay in order only if they all have the same key.",
+                *stream,
+                self.number,
+                home,
+            )
+
+    def send_tick(self, tick: Tick) -> None:
+        """Through the log, so that reading it again gives the same results."""
+        clock = self._station.engine.status(tick.stream).clock
+        control = wire.Tick(**tick.stream._asdict(), idle=tick.idle, clock=clock)
+        key, value = wire.key_of(tick.stream), msgspec.json.encode(control)
+        self._outgoing.append(Outgoing("events", key, value, self.number))
+        self.unsaved = True
+
+    @property
+    def due(self) -> bool:
+        waiting = len(self.results) + len(self._outgoing)
+        if waiting > MAX_WAITING or any(isinstance(result, Alert) for result in self.results):
+            return True
+        delay = max(RESULT_DELAY if waiting else STATE_DELAY, self._commit_cost / COMMIT_SHARE)
+        return self.unsaved and time.monotonic() > self._last_commit + min(delay, 2 * STATE_DELAY)
+
+    def transaction(self, group: ConsumerGroupMetadata) -> Callable[[], None]:
+        """Freeze what is to be committed. The call that commits it may run in any thread."""
+        engine = self._station.engine
+        self._last_commit = time.monotonic()
+        snapshots = {
+            stream: engine.snapshot(stream) if stream in engine.streams else None
+            for stream in self._changed | self.ledger.overdue()
+        }
+        commit = self.ledger.commit
+        return partial(commit, self.offset, snapshots, self.results, self._outgoing, group)
+
+    def committed(self) -> None:
+        self._commit_cost = time.monotonic() - self._last_commit
+        self._station.deliver(self.results)
+        self.unsaved = bool(self.results)  # the next checkpoint says that they were delivered
+        self.results, self._outgoing, self._changed = [], [], set()

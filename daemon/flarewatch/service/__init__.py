@@ -1,0 +1,1 @@
+"""The daemon around the engine: signals, health, metrics and result files."""
