@@ -52,7 +52,7 @@ def make_alert(
         onset=iso_time(episode.onset),
         triggers=episode.triggers,
         reason=reason,
-        false_alarms_per_year=SECONDS_PER_YEAR / episode.evidence,
+        false_alarms_per_year=SECONDS_PER_YEAR * math.exp(-min(episode.log_evidence, 600)),
         ra=ra,
         dec=dec,
         baseline=None if known.expectation is None else known.expectation.record,

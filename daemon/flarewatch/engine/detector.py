@@ -114,6 +114,7 @@ class Detector(Struct, dict=True):
 
     def see_window(self, context: Context, comparison: Comparison, stop: float) -> Iterator[Alert]:
         self.comparison, window = comparison, comparison.window
+        self.quality.check_units(window.tally)
         expectation, new = self.expectation(context), []
         if (
             expectation is not None
@@ -180,7 +181,7 @@ class Detector(Struct, dict=True):
             self.search.threshold_moved()
 
     def _clearing(self) -> float:
-        if not self.learner.young:
+        if not self.learner.young or not self.history.levels:
             return 1.0
         latest = self.history.pieces()[-8:]  # about a minute
         return max(self.learner.clearing(total(some)) for some in (latest, latest[-1:]))
@@ -193,8 +194,7 @@ class Detector(Struct, dict=True):
             since_onset = self.search.since_onset(self.history.pieces(), expectation)
             episode = self._open(context, since_onset, time)
         new = episode.fire(["likelihood"], self.search.evidence, time)
-        episode.template = int(self.search.wealth.argmax())
-        self.search.restart()
+        episode.collect(self.search)
         if episode.announced is None:
             yield from self._announce(context, episode, time)
         elif new and episode.tally is not None:
@@ -254,4 +254,4 @@ def shape_tests_fired(context: Context, comparison: Comparison) -> dict[Trigger,
         for test in SHAPE_TESTS
         if (p := comparison.fields[f"{test}_p"]) is not None
     }
-    return {t: min(e, 1e100) for t, e in evidence.items() if e >= context.seconds_per_false_alarm}
+    return {t: min(e, 1e300) for t, e in evidence.items() if e >= context.seconds_per_false_alarm}

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from csea import grid
+from csea.arrays import Floats
 from csea.powerlaw import PowerLaw
 from flarewatch.engine.measurement import Measurement
 from flarewatch.engine.search import Search
@@ -27,7 +28,8 @@ class Episode(Struct):
     Attributes:
         opened: When the first test fired.
         tally: All data since the onset; None if a new model has just taken over.
-        evidence: The strongest so far, as live seconds between such false alarms.
+        log_evidence: The strongest so far, as ln of the live seconds between such false alarms.
+        log_wealth: Of each template, had the search not restarted each time that it fired.
         template: The flare template that led when the sequential test last fired.
         calm_since, calm_seconds: When a test last fired, and the live time since then.
         confirmed_from: Where the data began that made a test fire the last time.
@@ -39,7 +41,8 @@ class Episode(Struct):
     opened: float
     tally: Tally | None
     triggers: list[Trigger] = []
-    evidence: float = 0.0
+    log_evidence: float = 0.0
+    log_wealth: Floats | None = None
     template: int | None = None
     calm_since: float = 0.0
     calm_seconds: float = 0.0
@@ -51,17 +54,26 @@ class Episode(Struct):
     def add(self, piece: Tally, search: Search) -> None:
         self.tally = extended(self.tally, piece).compacted()
         self.calm_seconds += piece.livetime
-        if self.template is not None:
+        if self.log_wealth is not None:
+            self.log_wealth = self.log_wealth + search.gain
             self.calm_evidence = max(self.calm_evidence - float(search.gain[self.template]), 0)
 
     def fire(self, triggers: list[Trigger], evidence: float, time: float) -> list[Trigger]:
         """Note that these tests fired, and return those that had not before."""
         new = [trigger for trigger in triggers if trigger not in self.triggers]
         self.triggers = sorted(self.triggers + new)
-        self.evidence = max(self.evidence, evidence)
+        self.log_evidence = max(self.log_evidence, math.log(evidence))
         self.confirmed_from = self.calm_since or self.onset
         self.calm_since, self.calm_seconds, self.calm_evidence = time, 0.0, 0.0
         return new
+
+    def collect(self, search: Search) -> None:
+        """Take over the search's winnings. It restarts, to tell whether the flare goes on."""
+        self.template = int(search.wealth.argmax())
+        won = np.log(search.wealth + 1e-300)
+        self.log_wealth = won if self.log_wealth is None else np.logaddexp(self.log_wealth, won)
+        self.log_evidence = max(self.log_evidence, float(np.logaddexp.reduce(self.log_wealth)))
+        search.restart()
 
     def shown_quiet(self, search: Search) -> bool:
         return (

@@ -13,6 +13,7 @@ LESSON = 300.0
 WARM_UP = 3 * LESSON
 MEMORY = 30 * 3600.0  # live seconds in which old data fade by 1/e
 DIM_SPELL = 1800.0  # live seconds after which dimmer data are judged
+LONGEST_CLOUD = 4 * 3600.0  # live seconds after which they count whatever the OFF rate did
 YOUTH = 7200.0  # live seconds for which the baseline might stem from a cloudy sky
 
 
@@ -21,12 +22,14 @@ class Learner(Struct):
     Attributes:
         past: All that has been taken in.
         dim: Data fainter than the baseline, set aside until it is known whether a cloud passed.
+        steady_sky: Whether the OFF rate stayed as usual throughout `dim`.
         unfitted: Live seconds in `past` that `baseline` does not yet reflect.
     """
 
     baseline: Baseline | None = None
     past: Tally | None = None
     dim: Tally | None = None
+    steady_sky: bool = True
     waiting: Tally | None = None
     current: Tally | None = None
     unfitted: float = 0.0
@@ -58,26 +61,28 @@ class Learner(Struct):
             signal, signal_error = self._signal_ratio(lesson)
             sky, sky_error = background_ratio(lesson, self.past)
             if signal + 2 * signal_error < 0.8 or sky + 2 * sky_error < 0.85:
+                steady = abs(sky - 1) < 0.15 + 2 * sky_error
+                self.steady_sky = steady and (self.dim is None or self.steady_sky)
                 self.dim = extended(self.dim, lesson).compacted()
                 if self.dim.livetime >= DIM_SPELL:
                     self._judge(self.dim, self.past)
                 return
-        self.dim = None
         self._merge(lesson)
 
     def _judge(self, dim: Tally, past: Tally) -> None:
         """Learning from a cloud would turn the clear sky after it into a flare."""
-        self.dim = None
         signal, signal_error = self._signal_ratio(dim)
         sky, sky_error = background_ratio(dim, past)
-        if signal + 2 * signal_error < 0.5 and sky - 2 * sky_error > 1.5 * signal:
-            # Only the source faded: what was learned before was itself a flare.
-            self.past = self.baseline = None
+        sky_was_clear = self.steady_sky and sky > 0.85 and sky - 2 * sky_error > signal
+        if sky_was_clear or dim.livetime >= LONGEST_CLOUD:
+            if signal + 2 * signal_error < 0.5:  # What was learned before was itself a flare.
+                self.past = self.baseline = None
             self._merge(dim)
-        elif sky > 0.9 or signal > 0.9:
+        elif signal > 0.9:  # Only the background fell, as when the moon sets.
             self._merge(dim)
 
     def _merge(self, lesson: Tally) -> None:
+        self.dim = None
         faded = self.past and self.past.faded(math.exp(-lesson.livetime / MEMORY))
         self.past = past = extended(faded, lesson).compacted()
         self.unfitted += lesson.livetime

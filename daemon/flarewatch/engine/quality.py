@@ -10,6 +10,8 @@ import numpy as np
 from msgspec import Struct
 
 from csea.arrays import Floats
+from flarewatch.engine.selection import IMPLAUSIBLE_MEDIAN_ENERGY
+from flarewatch.engine.slices import Images
 from flarewatch.engine.tally import Tally
 
 if TYPE_CHECKING:
@@ -19,10 +21,11 @@ PERIOD = 30.0  # live seconds of one reading, unless OFF events are scarce
 MIN_EVENTS = 10
 MAX_READINGS = 240
 MARK_LASTS = 1200.0  # s
-SAMPLED_IMAGES = 8  # of each slice
 
 SMALLEST_RATE_CHANGE = math.log(1.3)
 SMALLEST_IMAGE_CHANGE = 0.15  # in the share of images above the earlier median
+
+SAME_AIRMASS = 0.05  # in its logarithm
 
 OFF_RATE = "OFF rate"
 
@@ -60,7 +63,7 @@ class Quality(Struct):
     """
     Attributes:
         marks: For each quantity that changed, the words for it and the time until which they hold.
-        medians: Of each image parameter early in the night, as a scale-free reference.
+        medians: Of each image parameter at `log_airmass`, as a scale-free reference.
         events, outside: Recent events, and those of them beyond the training's feature ranges.
     """
 
@@ -72,28 +75,37 @@ class Quality(Struct):
     cosmic_rays: float = 0.0
     images: list[Floats] = []
     medians: Floats | None = None
+    log_airmass: float = 0.0
     events: float = 0.0
     outside: float = 0.0
 
-    def add(self, piece: Tally, images: Floats | None, n_outside: int) -> None:
-        """`images` holds the image parameters of a few OFF events, one row each."""
+    def add(self, piece: Tally, images: Images | None) -> None:
         model = piece.conditions.model
-        if model is not None:
+        if model is not None and images is not None:
             fading = math.exp(-piece.livetime / 300)
             self.events = self.events * fading + piece.n_on + piece.n_off
-            self.outside = self.outside * fading + n_outside
+            self.outside = self.outside * fading + images.n_outside
+            if (zenith := images.zenith) is not None:
+                self._follow_airmass(-math.log(math.cos(math.radians(zenith))))
+            if images.of_background is not None:
+                self.images.append(images.of_background)
         self.seconds += piece.livetime
         self.cosmic_rays += piece.cosmic_rays
         if piece.n_off:
             self.n_off += piece.n_off
             self.background += piece.background
-        if images is not None and len(images):
-            self.images.append(images)
         if self.seconds >= PERIOD and self.n_off >= MIN_EVENTS:
             self._read_rate(piece.stop)
             if model is not None and self.images:
                 self._read_images(model.features, piece.stop)
             self.seconds = self.n_off = self.background = self.cosmic_rays = 0.0
+
+    def check_units(self, window: Tally) -> None:
+        """Events that arrive one by one escape the check that a batch gets."""
+        extreme = window.conditions.response.cell_energy > math.log10(IMPLAUSIBLE_MEDIAN_ENERGY)
+        if window.counts[0, extreme].sum() > window.n_on / 2 + 10:
+            words = "most energies are implausibly high: are they in GeV instead of TeV?"
+            self.marks["units"] = words, window.stop + MARK_LASTS
 
     def notes(self, time: float) -> list[str]:
         return [words for words, until in self.marks.values() if time < until]
@@ -127,5 +139,14 @@ class Quality(Struct):
                 self.marks[name] = f"the image parameter {name} shifted", time + MARK_LASTS
                 changed = True
         if changed:  # Against the old medians a second shift the same way would not show.
-            self.medians = None
-            self.series = {name: s for name, s in self.series.items() if name == OFF_RATE}
+            self._forget_images()
+
+    def _follow_airmass(self, log_airmass: float) -> None:
+        """Images change with the zenith angle, which is no fault."""
+        if abs(log_airmass - self.log_airmass) > SAME_AIRMASS:
+            self.log_airmass = log_airmass
+            self._forget_images()
+
+    def _forget_images(self) -> None:
+        self.medians, self.images = None, []
+        self.series = {name: s for name, s in self.series.items() if name == OFF_RATE}

@@ -111,7 +111,7 @@ class Search(Struct, dict=True):
         growth = np.exp(np.minimum(self.gain, 200))
         self.wealth = (self.wealth + allowance * sequential.PRIOR) * growth
         if held:
-            self.wealth[_SHAPE_TEMPLATES] = 0
+            self.wealth[_SHAPE_TEMPLATES] = self.gain[_SHAPE_TEMPLATES] = 0
 
     def since_onset(self, pieces: list[Tally], expectation: Expectation) -> Tally:
         """The latest pieces in which the leading template gains most."""

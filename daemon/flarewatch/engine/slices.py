@@ -1,51 +1,63 @@
 """A slice that is still taking events. Its sums are whole numbers, so batching cannot matter."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from csea.arrays import Floats, Integers
 from flarewatch.engine.conditions import Conditions
-from flarewatch.engine.quality import SAMPLED_IMAGES
 from flarewatch.engine.selection import Scored
 from flarewatch.messages import Events
 
+SAMPLED_IMAGES = 8
 
-class OpenSlice(Struct):
-    """
+
+class Images(Struct):
+    """What a slice keeps of the events that a model scored.
+
     Attributes:
-        on_off: Two rows of cells.
-        images: The image parameters of the first few OFF events.
+        n_outside: Those beyond the training's feature ranges.
+        of_background: The image parameters of the first few OFF events, one row each.
     """
 
-    on_off: Integers
     zenith_millidegrees: int = 0
     n_zenith: int = 0
     n_outside: int = 0
-    images: Floats | None = None
-
-    @classmethod
-    def empty(cls, conditions: Conditions) -> "OpenSlice":
-        return cls(np.zeros((2, len(conditions.usable)), dtype=np.int64))
+    of_background: Floats | None = None
 
     @property
     def zenith(self) -> float | None:
         return self.zenith_millidegrees / self.n_zenith / 1000 if self.n_zenith else None
+
+    def add_zenith(self, zenith: Floats) -> None:
+        zenith = zenith[(zenith >= 0) & (zenith < 90)].astype(float, copy=False)
+        self.zenith_millidegrees += int((zenith * 1000).astype(np.int64).sum())
+        self.n_zenith += len(zenith)
+
+    def add_background(self, columns: list[Floats], rows: Integers) -> None:
+        kept = [] if self.of_background is None else [self.of_background]
+        if len(first := rows[: SAMPLED_IMAGES - sum(map(len, kept))]):
+            self.of_background = np.vstack([*kept, np.array([c[first] for c in columns], float).T])
+
+
+class OpenSlice(Struct):
+    """`on_off` has two rows of cells."""
+
+    on_off: Integers
+    images: Images = field(default_factory=Images)
+
+    @classmethod
+    def empty(cls, conditions: Conditions) -> "OpenSlice":
+        return cls(np.zeros((2, len(conditions.usable)), dtype=np.int64))
 
     def add(self, events: Events, scored: Scored, rows: Integers, conditions: Conditions) -> None:
         """Count these rows of a batch, all of which have a cell."""
         off, cells = ~events.on[rows], self.on_off.shape[1]
         counted = np.bincount(scored.cell[rows] + cells * off, minlength=2 * cells)
         self.on_off = self.on_off + counted.reshape(2, cells)
-        model = conditions.model
-        if model is None or scored.outside is None:
+        if conditions.model is None or scored.outside is None:
             return
-        self.n_outside += int(np.count_nonzero(scored.outside[rows]))
-        if events.zenith is not None and model.zenith_range is not None:
-            zenith = events.zenith[rows]
-            zenith = zenith[(zenith >= 0) & (zenith <= 90)].astype(float)
-            self.zenith_millidegrees += int((zenith * 1000).astype(np.int64).sum())
-            self.n_zenith += len(zenith)
-        room = SAMPLED_IMAGES - (0 if self.images is None else len(self.images))
-        if room and len(first := rows[off][:room]):
-            images = np.array([events.features[name][first] for name in model.features], float).T
-            self.images = images if self.images is None else np.vstack([self.images, images])
+        self.images.n_outside += int(np.count_nonzero(scored.outside[rows]))
+        if events.zenith is not None:
+            self.images.add_zenith(events.zenith[rows])
+        columns = [events.features[name] for name in conditions.model.features]
+        self.images.add_background(columns, rows[np.flatnonzero(off)[:SAMPLED_IMAGES]])

@@ -277,13 +277,13 @@ class Stream(Struct, dict=True):
             )
         assert self.conditions is not None
         filled = filled or OpenSlice.empty(self.conditions)
-        self.conditions = self.conditions.at_zenith(filled.zenith)
+        self.conditions = self.conditions.at_zenith(filled.images.zenith)
         alpha = observation.alpha or self.context.analysis.selection.alpha
         estimated = observation.run is None
         piece = Tally.of_slice(
             start, stop, filled.on_off, alpha, livetime, self.conditions, estimated
         )
-        yield from self.watch.see(self.context, piece, alpha, filled.images, filled.n_outside)
+        yield from self.watch.see(self.context, piece, alpha, filled.images)
 
     def _close_run(self) -> Iterator[Record]:
         observation, self.observation = self.observation, None

@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from csea.arrays import Floats
 from flarewatch.engine.context import Context
 from flarewatch.engine.contributions import ContributionLog
 from flarewatch.engine.detector import Detector, shape_tests_fired
 from flarewatch.engine.measurement import Comparison, Measurement
+from flarewatch.engine.slices import Images
 from flarewatch.engine.tally import Tally, extended
 from flarewatch.engine.windows import LONGEST_SLICE, NIGHT_GAP, SlidingWindows
 from flarewatch.errors import InputError
@@ -41,17 +41,16 @@ class Watch(Struct, dict=True):
         context: Context,
         piece: Tally,
         alpha: float,
-        images: Floats | None = None,
-        n_outside: int = 0,
+        images: Images | None = None,
     ) -> Iterator[Record]:
-        """Take the next slice. `images` and `n_outside` are for `Quality`."""
+        """Take the next slice. `images` is for `Quality`."""
         yield from self.pass_time(context, piece.start)
         if self.last_live is None or piece.start - self.last_live > LONG_GAP:
             self.detector.search.resume()
         self.last_live = piece.stop
         self.windows.add(piece)
         self.run = extended(self.run, piece)
-        self.detector.quality.add(piece, images, n_outside)
+        self.detector.quality.add(piece, images)
         yield from self.detector.see_slice(context, piece, alpha)
         yield from self.pass_time(context, piece.stop)
 
@@ -130,8 +129,9 @@ class Watch(Struct, dict=True):
         if self.detector.expectation(context) is None:
             return None, threshold
         episode = self.detector.episode
-        level = max(self.detector.search.evidence, episode.evidence if episode else 0)
-        return math.log(max(level / LONGEST_SLICE, 1)), threshold
+        level = math.log(max(self.detector.search.evidence, LONGEST_SLICE))
+        level = max(level, episode.log_evidence) if episode else level
+        return level - math.log(LONGEST_SLICE), threshold
 
     def _compare(self, context: Context, stop: float) -> Comparison:
         previous = self.windows.previous(stop)
