@@ -1,4 +1,4 @@
-"""Rules of thumb for the bandwidth (Schmidt 2019, sections 4.2.1 and 6.7)."""
+"""Bandwidths by rule of thumb (Schmidt 2019, sections 4.2.1 and 6.7) and by cross-validation."""
 
 import numpy as np
 
@@ -6,6 +6,8 @@ from csea.arrays import Floats
 
 RULES = ("normal", "robust", "silverman", "scott")
 _IQR_OF_NORMAL = 1.349
+_TRIAL_FACTORS = np.geomspace(0.01, 3, 28)  # times the robust rule
+_OUTLIERS = 0.02
 
 
 def spread(events: Floats, weights: Floats, *, robust: bool) -> Floats:
@@ -31,6 +33,33 @@ def rule_of_thumb(rule: str, events: Floats, weights: Floats) -> Floats:
     factor = {"silverman": 0.9, "scott": 1.0}.get(rule, (4 / (2 * dimensions + 1)) ** exponent)
     scale = spread(events, weights, robust=rule in ("robust", "silverman"))
     return factor * scale * (weights @ weights) ** exponent
+
+
+def cross_validated_width(events: Floats, weights: Floats) -> Floats:
+    """The Gaussian width under which each event is likeliest given the others. Quadratic in time.
+
+    Two things steady it: the least likely events have no say, since one outlier would ask for a
+    width of its own distance; and trial widths are averaged by their likelihood.
+    """
+    reference = rule_of_thumb("robust", events, weights)
+    if not reference.min() > 0:
+        raise constant_feature(len(events))
+    distance = np.zeros((len(events), len(events)))  # squared
+    for x in (events / reference).T:
+        distance += (x[:, None] - x) ** 2
+    distance[distance == 0] = np.inf  # an event's copies vouch for it no more than it does itself
+    nearest = distance.min(axis=1)
+    beyond_nearest = distance - nearest[:, None]
+
+    scores = []
+    for factor in _TRIAL_FACTORS:
+        rate = -0.5 / factor**2
+        neighbours = np.exp(np.maximum(rate * beyond_nearest, -60)) @ weights
+        likelihoods = rate * nearest + np.log(neighbours) - events.shape[1] * np.log(factor)
+        usual = likelihoods.argsort()[int(_OUTLIERS * len(events)) :]
+        scores.append(np.average(likelihoods[usual], weights=weights[usual]) / (weights @ weights))
+    belief = np.exp(np.array(scores) - max(scores))
+    return np.exp(np.average(np.log(_TRIAL_FACTORS), weights=belief)) * reference
 
 
 def constant_feature(n_events: int) -> ValueError:

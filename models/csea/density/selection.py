@@ -30,14 +30,16 @@ def forward_regression(
     residual, slack = target, np.ones(len(target))
     picks: list[tuple[int, float, float, float]] = []
     best_error = np.inf
+    left_out, scratch = np.empty((2, *candidates.shape))
     for _ in range(min(max_terms, len(candidates))):
         norms = np.einsum("ij,ij->i", candidates, candidates)
         scales = 1 / (norms + penalties)
         gains = candidates @ residual * scales
+        # In place, since fresh arrays of this size cost more than the arithmetic.
+        np.subtract(residual, np.multiply(candidates, gains[:, None], left_out), left_out)
+        np.multiply(np.square(candidates, scratch), scales[:, None], scratch)
         with np.errstate(divide="ignore", invalid="ignore"):
-            left_out = (residual - gains[:, None] * candidates) / (
-                slack - scales[:, None] * candidates**2
-            )
+            left_out /= np.subtract(slack, scratch, scratch)
         errors = np.einsum("ij,ij->i", left_out, left_out) / len(target)
         errors[(norms <= smallest_norm) | np.isnan(errors)] = np.inf
         best = int(errors.argmin())
@@ -47,7 +49,7 @@ def forward_regression(
         picks.append((best, best_error, gains[best], norms[best] * scales[best]))
         residual = residual - gains[best] * column
         slack = slack - scales[best] * column**2
-        candidates -= np.outer(candidates @ column / norms[best], column)
+        candidates -= np.outer(candidates @ column / norms[best], column, scratch)
 
     columns, history, picked_gains, freedom = np.array(picks).T
     noise = residual @ residual / max(len(target) - freedom.sum(), 1)

@@ -7,25 +7,22 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from csea.arrays import Floats, Integers
-from csea.density.bandwidth import constant_feature, rule_of_thumb
+from csea.arrays import Floats
+from csea.density.bandwidth import cross_validated_width
 from csea.density.base import DensityEstimator
 from csea.density.mixture import Mixture
 from csea.density.selection import sparse_mixture
 from csea.validation import normalized_weights
-
-_PARZEN_FACTORS = np.geomspace(0.1, 2, 21)  # times the normal rule of thumb
-_KERNEL_FACTORS = np.geomspace(1.0, 3.5, 8)  # times the Parzen width
 
 
 class SparseKDE(DensityEstimator):
     """A few Gaussians, placed on events, that reproduce the full kernel (Parzen) estimate.
 
     Args:
-        bandwidth: Standard deviation of the kernels kept. By default, the multiple of the Parzen
-            width that gives the best Akaike criterion.
-        parzen_bandwidth: Standard deviation of the Parzen estimate's kernels. By default it is
-            proportional to each feature's spread, with the best leave-one-out likelihood.
+        bandwidth: Standard deviation of the kernels kept. By default it is proportional to each
+            feature's spread and follows from cross-validation.
+        parzen_bandwidth: That of the Parzen estimate. If only one of the two widths is given,
+            this one is half the other.
         max_kernels: An upper limit. The leave-one-out error usually ends the selection sooner.
         max_candidates: Of a larger sample, so many events are drawn as candidate centers and
             regression points, which bounds time and memory. The Parzen estimate uses all events.
@@ -63,21 +60,13 @@ class SparseKDE(DensityEstimator):
             candidates = rng.choice(candidates, self.max_candidates, replace=False)
         points = events[candidates]
 
-        if self.parzen_bandwidth is None:
-            parzen = _parzen_width(events, weights, candidates)
-        else:
-            parzen = np.full(events.shape[1], float(self.parzen_bandwidth))
+        width, parzen = self._widths(points, weights[candidates], int((weights > 0).sum()))
         target = np.exp(_gaussians(events, parzen, weights).log_density(points))
-
-        if self.bandwidth is None:
-            widths = np.outer(_KERNEL_FACTORS, parzen)
-        else:
-            widths = np.full((1, events.shape[1]), float(self.bandwidth))
-        fits = (self._select(points, target, width) for width in widths)
-        self.mixture_ = min(fits, key=lambda fit: _akaike(fit, events, weights))
-        self.centers_, self.weights_ = self.mixture_.centers, self.mixture_.weights
-        self.bandwidth_ = self.mixture_.widths[0].squeeze()[()]
-        self.parzen_bandwidth_ = parzen.squeeze()[()]
+        design = np.exp(_gaussians(points, width, np.ones(len(points))).log_terms(points))
+        kept, self.weights_ = sparse_mixture(design, target, self.max_kernels)
+        self.centers_ = points[kept]
+        self.mixture_ = _gaussians(self.centers_, width, self.weights_)
+        self.bandwidth_, self.parzen_bandwidth_ = width.squeeze()[()], parzen.squeeze()[()]
         return self
 
     def contributions(self, X: ArrayLike) -> Floats:
@@ -95,10 +84,17 @@ class SparseKDE(DensityEstimator):
     def _log_density(self, points: Floats) -> Floats:
         return self.mixture_.log_density(points)
 
-    def _select(self, points: Floats, target: Floats, width: Floats) -> Mixture:
-        design = np.exp(_gaussians(points, width, np.ones(len(points))).log_terms(points))
-        kept, weights = sparse_mixture(design, target, self.max_kernels)
-        return _gaussians(points[kept], width, weights)
+    def _widths(self, points: Floats, weights: Floats, n_events: int) -> tuple[Floats, Floats]:
+        """Of the kernels kept, and of the Parzen estimate."""
+        dimensions = points.shape[1]
+        if self.bandwidth is None and self.parzen_bandwidth is None:
+            # A fitted kernel stands for many events and their scatter, so it should be wider than
+            # a Parzen kernel. The factor suited Gaussian mixtures of one to six dimensions best.
+            exponent = 1 / (dimensions + 4)
+            width = 2 ** (5 * exponent) * cross_validated_width(points, weights / weights.sum())
+            return width, width / 2 * (len(points) / n_events) ** exponent
+        given = self.bandwidth or 2 * (self.parzen_bandwidth or 0)
+        return np.full(dimensions, given), np.full(dimensions, self.parzen_bandwidth or given / 2)
 
     def _check_parameters(self) -> None:
         for name in ("bandwidth", "parzen_bandwidth"):
@@ -111,22 +107,3 @@ class SparseKDE(DensityEstimator):
 
 def _gaussians(centers: Floats, width: Floats, weights: Floats) -> Mixture:
     return Mixture("gaussian", centers, np.broadcast_to(width, centers.shape), weights)
-
-
-def _parzen_width(events: Floats, weights: Floats, judges: Integers) -> Floats:
-    """The width under which the events `judges` are likeliest, given all the others."""
-    reference = rule_of_thumb("normal", events, weights)
-    if not reference.min() > 0:
-        raise constant_feature(len(events))
-    scores = []
-    for factor in _PARZEN_FACTORS:
-        terms = _gaussians(events, factor * reference, weights).log_terms(events[judges])
-        terms[judges, np.arange(len(judges))] = -np.inf
-        scores.append(weights[judges] @ np.logaddexp.reduce(terms))
-    return _PARZEN_FACTORS[np.argmax(scores)] * reference
-
-
-def _akaike(fit: Mixture, events: Floats, weights: Floats) -> float:
-    """Half of it, counting a place and a weight for each kernel."""
-    log_likelihood = weights @ fit.log_density(events) / (weights @ weights)
-    return float(fit.centers.size + len(fit.weights) - log_likelihood)

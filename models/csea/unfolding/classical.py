@@ -40,8 +40,9 @@ class RUN(Unfolder):
     """Blobel's regularised unfolding.
 
     Args:
-        degrees_of_freedom: From 2, a straight line, to `bins`, no regularisation. By default two
-            for every three bins.
+        degrees_of_freedom: From 2, a straight line, to `bins`, no regularisation. By default 7.
+        relative: Whether the ratio to the training spectrum is smoothed, or as in the thesis the
+            spectrum itself.
     """
 
     def __init__(
@@ -49,13 +50,16 @@ class RUN(Unfolder):
         *,
         bins: int | ArrayLike = 20,
         degrees_of_freedom: float | None = None,
+        relative: bool = True,
         max_iter: int = RUN_STOPPING.max_iter,
         tol: float = RUN_STOPPING.tol,
     ) -> None:
         self.bins = bins
         self.degrees_of_freedom = degrees_of_freedom
+        self.relative = relative
         self.max_iter = max_iter
         self.tol = tol
 
     def _unfold(self, problem: Problem, on: Floats, off: Floats, alpha: float) -> Unfolding:
-        return unfold_run(problem, self.degrees_of_freedom, Stopping(self.max_iter, self.tol))
+        stopping = Stopping(self.max_iter, self.tol)
+        return unfold_run(problem, self.degrees_of_freedom, stopping, relative=self.relative)

@@ -30,25 +30,38 @@ def unfold_ibu(
 
 
 def unfold_run(
-    problem: Problem, degrees_of_freedom: float | None = None, stopping: Stopping = RUN_STOPPING
+    problem: Problem,
+    degrees_of_freedom: float | None = None,
+    stopping: Stopping = RUN_STOPPING,
+    *,
+    relative: bool = True,
 ) -> Unfolding:
     """Maximise the likelihood by Newton steps, under a penalty on second differences.
 
-    Each step sets the penalty anew, so that the fit has `degrees_of_freedom` (by default two for
-    every three bins), and keeps the probabilities non-negative with a sum of 1.
+    Each step sets the penalty anew, so that the fit has `degrees_of_freedom` (by default 7, or
+    the number of bins if that is less), and keeps the probabilities non-negative with a sum of 1.
+
+    The thesis takes the differences of the probabilities themselves, which flattens the peak of
+    a steep spectrum while its tail oscillates. `relative` takes those of their ratio to the
+    training spectrum.
     """
     n_bins = problem.migration.shape[1]
-    freedom = max(2 * n_bins / 3, 2) if degrees_of_freedom is None else degrees_of_freedom
+    freedom = min(n_bins, 7) if degrees_of_freedom is None else degrees_of_freedom
     if not 2 <= freedom <= n_bins:
         raise ValueError(f"degrees_of_freedom must lie between 2 and the {n_bins} bins")
-    tau = 0.0
+    # Bins too rare for one observed event would otherwise take all the stiffness.
+    reference = np.maximum(problem.training, 0.1 / problem.n_events) if relative else 1
+    curvature, tau = problem.curvature / reference, 0.0
+
+    def loss(estimate: Floats) -> float:
+        return problem.loss(estimate) + tau / 2 * float(np.sum((curvature @ estimate) ** 2))
 
     def newton(estimate: Floats) -> Floats:
         nonlocal tau
         error = np.sqrt(np.maximum(problem.expected(estimate), 0.01))
         design = problem.n_events * problem.migration / error[:, None]
-        tau = penalty_for(freedom, design.T @ design, problem.curvature)
-        penalty = np.sqrt(tau) * problem.curvature
+        tau = penalty_for(freedom, design.T @ design, curvature)
+        penalty = np.sqrt(tau) * curvature
         rigid = 1e3 * max(design.max(), np.abs(penalty).max(initial=0))
         solution, _ = nnls(
             np.vstack([design, penalty, np.full(n_bins, rigid)]),
@@ -57,14 +70,15 @@ def unfold_run(
         )
         return solution / solution.sum()
 
-    prior = _flat(problem)
-    history = iterate(newton, prior, adaptive_step(lambda f: problem.loss(f, tau)), stopping)
+    prior = problem.training
+    history = iterate(newton, prior, adaptive_step(loss), stopping)
     return Unfolding(problem.edges, prior, history)
 
 
 def penalty_for(degrees_of_freedom: float, information: Floats, curvature: Floats) -> float:
     """The tau at which the trace of (H + tau C'C)^-1 H is `degrees_of_freedom`."""
-    scale, roughness = np.trace(information) / len(information), curvature.T @ curvature
+    roughness = curvature.T @ curvature
+    scale = np.trace(information) / max(np.trace(roughness), 1)
     # H and C'C share these eigenvectors, along each of which the data have this part of the say.
     parts = np.linalg.eigvals(np.linalg.lstsq(information + scale * roughness, information)[0]).real
     parts = parts.clip(0, 1)
@@ -72,7 +86,7 @@ def penalty_for(degrees_of_freedom: float, information: Floats, curvature: Float
     def surplus(log_tau: float) -> float:
         return float(np.sum(parts / (parts + np.exp(log_tau) * (1 - parts))) - degrees_of_freedom)
 
-    weakest, strongest = -25.0, 15.0
+    weakest, strongest = -20.0, 25.0
     if surplus(weakest) <= 0:
         return float(scale * np.exp(weakest))
     if surplus(strongest) >= 0:

@@ -31,6 +31,7 @@ class Problem:
     edges: Floats
     migration: Floats
     counts: Counts
+    training: Floats  # the simulation's own probability of each bin
 
     def __post_init__(self) -> None:
         if not self.n_events > 0:
@@ -40,7 +41,7 @@ class Problem:
     def from_events(cls, edges: Floats, events: Floats, counts: Counts) -> "Problem":
         """From simulated `events[cell, bin]`. A bin without any keeps a column of zeros."""
         totals = events.sum(axis=0)
-        return cls(edges, events / np.where(totals > 0, totals, 1), counts)
+        return cls(edges, events / np.where(totals > 0, totals, 1), counts, totals / totals.sum())
 
     @classmethod
     def from_response(cls, response: Response, counts: Counts, width: float = 0.1) -> "Problem":
