@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from flarewatch.config import Config
 from flarewatch.messages import Message
 from flarewatch.readers.paths import FileError, find_files, is_fits
+from flarewatch.readers.streams import Streams
 from flarewatch.readers.timeline import Piece, in_time_order
 
 
@@ -22,17 +23,19 @@ def read_messages(
     """
     files = find_files(paths)
     pieces: list[Piece] = []
+    streams = Streams()
     with ExitStack() as resources:
         if fits_files := [path for path in files if is_fits(path)]:
             from flarewatch.readers.dl3 import dl3_pieces
 
-            pieces += dl3_pieces(fits_files, config)
+            pieces += dl3_pieces(fits_files, config, streams)
         if tables := [path for path in files if not is_fits(path)]:
             from flarewatch.readers.tables import table_pieces
 
-            pieces += table_pieces(tables, config, features, resources)
+            pieces += table_pieces(tables, config, features, streams, resources)
         if not pieces:
             raise FileError(f"{files[0]}: has no EVENTS table. Give the runs' event files.")
+        streams.settled = True
         yield from in_time_order(pieces)
 
 

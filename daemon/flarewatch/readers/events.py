@@ -12,20 +12,7 @@ from flarewatch.messages import UNKNOWN, Events, StreamKey
 from flarewatch.readers import values
 from flarewatch.readers.mapping import ColumnMap
 from flarewatch.readers.rows import FEATURE, Rows
-
-
-class Streams:
-    """Numbers the streams as they turn up."""
-
-    def __init__(self) -> None:
-        self.keys: list[StreamKey] = []
-        self._numbers: dict[StreamKey, int] = {}
-
-    def number(self, key: StreamKey) -> int:
-        if key not in self._numbers:
-            self._numbers[key] = len(self.keys)
-            self.keys.append(key)
-        return self._numbers[key]
+from flarewatch.readers.streams import Streams
 
 
 def events_from_table(
@@ -43,7 +30,7 @@ def events_from_table(
         return []
     if isinstance(table, pa.Table):
         table = table.combine_chunks().to_batches()[0]
-    return to_rows(table, ColumnMap(columns), features, Streams()).events()
+    return to_rows(table, ColumnMap(columns), features, Streams(exact=True)).events()
 
 
 def to_rows(
@@ -81,12 +68,15 @@ def _stream_numbers(table: pa.RecordBatch, mapping: ColumnMap, streams: Streams)
 
     (telescopes, telescope), (targets, target) = names("telescope"), names("target")
     if len(telescopes) == len(targets) == 1:
-        return np.full(table.num_rows, streams.number(StreamKey(*telescopes, *targets)), np.int32)
+        number = streams.number(StreamKey(telescopes[0], targets[0]), table.num_rows)
+        return np.full(table.num_rows, number, np.int32)
     pairs = np.ascontiguousarray(telescope.astype(np.int64) * len(targets) + target)
     coded = pa.Array.from_buffers(pa.int64(), len(pairs), [None, pa.py_buffer(pairs)])
     coded = coded.dictionary_encode()
-    numbers = [
-        streams.number(StreamKey(telescopes[pair // len(targets)], targets[pair % len(targets)]))
+    places = values.to_numpy(coded.indices)
+    keys = (
+        StreamKey(telescopes[pair // len(targets)], targets[pair % len(targets)])
         for pair in coded.dictionary.to_pylist()
-    ]
-    return np.array(numbers, np.int32).take(values.to_numpy(coded.indices))
+    )
+    numbers = list(map(streams.number, keys, np.bincount(places).tolist()))
+    return np.array(numbers, np.int32).take(places)

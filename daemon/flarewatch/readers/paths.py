@@ -37,6 +37,7 @@ def is_fits(path: Path) -> bool:
 @contextmanager
 def naming(path: Path, *failures: type[Exception]) -> Iterator[None]:
     """Put the file's name on any complaint about it, and on its library's `failures`."""
+    unreadable: tuple[type[Exception], ...] = (OSError, EOFError, *failures)
     try:
         yield
     except FileError:
@@ -46,7 +47,7 @@ def naming(path: Path, *failures: type[Exception]) -> Iterator[None]:
     except (FileNotFoundError, PermissionError) as error:
         cause = "no such file" if isinstance(error, FileNotFoundError) else "permission denied"
         raise FileError(f"{path}: {cause}. Check the path and its permissions.") from error
-    except (OSError, EOFError, *failures) as error:
+    except unreadable as error:
         raise FileError(
             f"{path}: cannot be read: {' '.join(str(error).split()).rstrip('.')}. "
             "It may be cut short, damaged or in another format; copy or export it again."

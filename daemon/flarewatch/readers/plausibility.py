@@ -16,17 +16,18 @@ class Plausibility:
     """A tally over a whole file, so that the verdict does not depend on the order of its rows."""
 
     def __init__(self) -> None:
-        self.rows = self.possible_times = self.energies = self.high_energies = 0
+        self.possible_times = False
+        self.rows = self.energies = self.high_energies = 0
         self.example_time = np.nan
 
     def add(self, time: Floats, energy: Floats | None) -> None:
         self.rows += len(time)
         if not self.possible_times:
-            self.possible_times = np.count_nonzero((time >= EARLIEST_TIME) & (time <= LATEST_TIME))
+            self.possible_times = bool(((time >= EARLIEST_TIME) & (time < LATEST_TIME)).any())
             self.example_time = np.fmax.reduce(time, initial=self.example_time)
         if energy is not None:
-            self.energies += np.count_nonzero(energy > 0)
-            self.high_energies += np.count_nonzero(energy > HIGHEST_MEDIAN_ENERGY)
+            self.energies += int(np.count_nonzero(energy > 0))
+            self.high_energies += int(np.count_nonzero(energy > HIGHEST_MEDIAN_ENERGY))
 
     def check(self, columns: Columns) -> None:
         if self.rows and not self.possible_times:

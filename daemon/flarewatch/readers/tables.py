@@ -5,6 +5,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,15 +17,17 @@ from numpy.typing import NDArray
 from csea.arrays import Floats
 from flarewatch.config import Config
 from flarewatch.errors import InputError
-from flarewatch.messages import Events, Message, RunStart, RunStop, StreamKey
+from flarewatch.messages import Message, RunStart, RunStop, StreamKey
 from flarewatch.readers import values
-from flarewatch.readers.events import Streams, to_rows
+from flarewatch.readers.events import to_rows
 from flarewatch.readers.formats import open_table
 from flarewatch.readers.mapping import STANDARD, ColumnMap, listing
 from flarewatch.readers.paths import naming
 from flarewatch.readers.plausibility import Plausibility
+from flarewatch.readers.reasons import only_dropped
 from flarewatch.readers.rows import Rows
 from flarewatch.readers.spool import spool
+from flarewatch.readers.streams import Streams
 from flarewatch.readers.timeline import Piece
 
 MAX_OPEN_TABLES = 4
@@ -94,13 +97,16 @@ class EventTable:
 
 
 def table_pieces(
-    paths: Sequence[Path], config: Config, features: Sequence[str], resources: ExitStack
+    paths: Sequence[Path],
+    config: Config,
+    features: Sequence[str],
+    streams: Streams,
+    resources: ExitStack,
 ) -> list[Piece]:
     """Check every table, so that a bad one is refused before the first event goes out.
 
     A Parquet file in time order is then read in place. Others are sorted through a spool file.
     """
-    streams = Streams()
     file: BinaryIO = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     pieces: list[Piece] = []
     runs: list[tuple[RunStart, float]] = []
@@ -124,7 +130,7 @@ def table_pieces(
             plausibility.check(source.mapping.columns)
         runs += source.table.runs
         dropped += source.table.dropped
-    return _run_pieces(runs) + pieces + _drop_pieces(dropped)
+    return _run_pieces(runs, streams) + pieces + _drop_pieces(dropped, streams)
 
 
 def _can_stream(spans: Floats, others: list[tuple[float, float]]) -> bool:
@@ -145,10 +151,11 @@ def _message(time: float, message: Message) -> Piece:
     return Piece(time, lambda: [message])
 
 
-def _run_pieces(runs: list[tuple[RunStart, float]]) -> list[Piece]:
+def _run_pieces(runs: list[tuple[RunStart, float]], streams: Streams) -> list[Piece]:
     """A run that is spread over several files starts and stops once."""
     whole: dict[tuple[StreamKey, int], tuple[RunStart, float]] = {}
     for start, stop in sorted(runs, key=lambda run: run[0].start):
+        start = replace(start, stream=streams.spelling(start.stream))
         first, last = whole.get((start.stream, start.run), (start, stop))
         whole[start.stream, start.run] = first, max(last, stop)
     return [
@@ -161,10 +168,9 @@ def _run_pieces(runs: list[tuple[RunStart, float]]) -> list[Piece]:
     ]
 
 
-def _drop_pieces(dropped: Counter[tuple[StreamKey, str]]) -> list[Piece]:
-    nothing = np.empty(0)
+def _drop_pieces(dropped: Counter[tuple[StreamKey, str]], streams: Streams) -> list[Piece]:
     return [
-        _message(math.inf, Events(stream, nothing, nothing > 0, nothing, dropped={reason: count}))
+        _message(math.inf, only_dropped(streams.spelling(stream), reason, count))
         for (stream, reason), count in dropped.items()
     ]
 

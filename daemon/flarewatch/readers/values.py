@@ -156,8 +156,9 @@ def identifiers(column: pa.Array) -> Integers:
 
 
 def _text_identifiers(text: pa.Array) -> Integers:
-    plain = pc.match_substring_regex(text, r"^-?\d{1,18}$")
-    whole = to_numpy(pc.if_else(plain, text, None).cast(pa.int64()).fill_null(-1))
+    plain = pc.match_substring_regex(text, r"^-?\d{1,18}(\.0*)?$")
+    digits = pc.replace_substring_regex(pc.if_else(plain, text, None), r"\..*", "")
+    whole = to_numpy(digits.cast(pa.int64()).fill_null(-1))
     # A spreadsheet's 1.23457E+11 has lost the digits that told events apart.
     rounded = pc.match_substring_regex(text, r"^\d[.,]?\d*[eE]\+\d+$")
     hashed = pc.invert(pc.or_(plain, rounded)).fill_null(False)
@@ -181,7 +182,7 @@ def numbers_or_text(column: pa.Array) -> NDArray[Any]:
         return numbers(column)
     except InputError:
         text = column.cast(pa.string())
-        numeric = pc.match_substring_regex(tidy(text), r"^[-+]?[\d.,' ]+([eE][-+]?\d+)?$")
+        numeric = pc.match_substring_regex(tidy(text), r"^[-+(]?[\d.,' ]+([eE][-+]?\d+)?[-)]?$")
         if pc.mean(numeric).as_py() > 0.5:
             raise
         return translate(text, str)

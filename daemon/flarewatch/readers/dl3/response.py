@@ -10,7 +10,7 @@ from flarewatch.readers.dl3.hdus import Hdu
 
 CELL_CENTERS = (CELL_EDGES[1:] + CELL_EDGES[:-1]) / 2
 
-THRESHOLD_AREA = 0.01
+THRESHOLD_AREA = 0.001
 """Without safe-range keywords, the range starts where the area reaches this part of its peak."""
 
 

@@ -26,7 +26,13 @@ from flarewatch.readers.dl3.index import TIME_KEYS, RunFiles
 from flarewatch.readers.dl3.regions import ON_RADIUS, Regions, UnusableRunError
 from flarewatch.readers.paths import FileError, naming
 from flarewatch.readers.plausibility import HIGHEST_MEDIAN_ENERGY
-from flarewatch.readers.reasons import OUTSIDE_GOOD_TIME, OUTSIDE_REGIONS
+from flarewatch.readers.reasons import (
+    OUTSIDE_GOOD_TIME,
+    OUTSIDE_REGIONS,
+    UNUSABLE_RUN,
+    only_dropped,
+)
+from flarewatch.readers.streams import Streams
 from flarewatch.readers.timescales import elapsed_to_utc
 
 FIELD_RADIUS = 2.0
@@ -41,7 +47,7 @@ def start_time(files: RunFiles, config: Config) -> float:
         return float(_unix(np.array(start), files.header, config))
 
 
-def read_run(files: RunFiles, config: Config) -> list[Message]:
+def read_run(files: RunFiles, config: Config, streams: Streams) -> list[Message]:
     tables = _read_tables(files)
     header = files.header
     with naming(files.path, ValueError, TypeError):
@@ -51,7 +57,7 @@ def read_run(files: RunFiles, config: Config) -> list[Message]:
         stream = StreamKey(str(telescope or config.columns.default_telescope or UNKNOWN), name)
         good = _good_times(tables.get("gti"), header, config)
         start = RunStart(
-            stream,
+            streams.spelling(stream),
             int(header.get("OBS_ID", good[0, 0])),
             float(good[0, 0]),
             _live_fraction(header),
@@ -59,15 +65,14 @@ def read_run(files: RunFiles, config: Config) -> list[Message]:
             ra=target.ra,
             dec=target.dec,
         )
-        stop = RunStop(stream, start.run, float(good[-1, 1]))
+        stop = RunStop(start.stream, start.run, float(good[-1, 1]))
         try:
             regions = Regions(tables, pointing, target, config.selection.on_radius)
         except UnusableRunError as reason:
-            nothing, count = np.empty(0), len(tables["events"].column("TIME"))
-            events = Events(stream, nothing, nothing > 0, nothing, dropped={"unusable run": count})
+            events = only_dropped(start.stream, UNUSABLE_RUN, len(tables["events"].column("TIME")))
             return [replace(start, unusable=str(reason)), events, stop]
         start = replace(start, alpha=regions.alpha, response=regions.response)
-        return [start, _events(stream, tables["events"], header, good, regions, config), stop]
+        return [start, _events(start.stream, tables["events"], header, good, regions, config), stop]
 
 
 def _events(
@@ -102,11 +107,8 @@ def _read_tables(files: RunFiles) -> dict[str, Hdu]:
             named[files.path if path.resolve() == files.path.resolve() else path][kind] = extension
     for path, extensions in named.items():
         with open_fits(path) as hdus:
-            found = {}
-            for hdu in hdus:
-                kind = kind_of(hdu)
-                if kind in wanted and (path == files.path or kind in extensions):
-                    found.setdefault(kind, hdu)
+            kinds = wanted if path == files.path else extensions
+            found = {k: hdu for hdu in reversed(hdus) if (k := kind_of(hdu)) and k in kinds}
             found |= {kind: hdus[name] for kind, name in extensions.items() if name in hdus}
             tables |= {kind: copy_table(hdu, TABLE_KEYS) for kind, hdu in found.items()}
     for kind in ("events", "aeff", "edisp"):

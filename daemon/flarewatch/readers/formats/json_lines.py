@@ -1,6 +1,6 @@
 """JSON lines: one object a line."""
 
-import codecs
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,37 +9,35 @@ import pyarrow.json
 
 from flarewatch.errors import InputError
 from flarewatch.readers.formats import Table, Wanted
-
-BLOCK_BYTES = 1 << 23
+from flarewatch.readers.formats.text import arrow_input, blocks
 
 
 def open_json_lines(path: Path) -> Table:
     def batches(wanted: Wanted) -> Iterator[pa.RecordBatch]:
         # Each block finds its own keys and types, since a key may first appear late in the file.
-        for block in _blocks(path):
+        for block in filter(bytes.strip, blocks(path)):
             options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
             try:
-                table = pyarrow.json.read_json(pa.BufferReader(block), options)
-            except pa.ArrowInvalid as error:
-                raise InputError(
-                    f"{str(error).rstrip('.')}. Give one JSON object a line, in UTF-8, "
-                    "and keep each key either a number or a text throughout."
-                ) from error
+                table = pyarrow.json.read_json(arrow_input(block), options)
+            except pa.ArrowInvalid:
+                table = _as_text(block)
             yield from table.select(list(filter(wanted, table.column_names))).to_batches()
 
     first = next(batches(lambda _: True), None)
     return Table([] if first is None else first.schema.names, batches)
 
 
-def _blocks(path: Path) -> Iterator[bytes]:
-    """Whole lines, some megabytes at a time."""
-    with pa.input_stream(path) as stream:
-        rest = b""
-        while more := stream.read(BLOCK_BYTES):
-            block, _, rest = (rest + more).removeprefix(codecs.BOM_UTF8).rpartition(b"\n")
-            if len(rest) > BLOCK_BYTES:
-                raise InputError("has a line of over 8 MB. Give one JSON object a line.")
-            if block.strip():
-                yield block
-        if rest.strip():
-            yield rest
+def _as_text(block: bytes) -> pa.Table:
+    """The slow way, for what Arrow refuses: NaN, or numbers and texts under one key."""
+    rows = []
+    for line in filter(bytes.strip, block.splitlines()):
+        try:
+            rows.append({**json.loads(line, parse_float=str, parse_int=str, parse_constant=str)})
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(
+                f"the line {line[:80].decode(errors='replace')!r} is not one whole JSON object. "
+                "Give one object a line, in UTF-8."
+            ) from error
+    keys = dict.fromkeys(key for row in rows for key in row)
+    texts = {key: [None if row.get(key) is None else str(row[key]) for row in rows] for key in keys}
+    return pa.table({key: pa.array(column, pa.string()) for key, column in texts.items()})

@@ -73,11 +73,11 @@ def open_lstchain(path: Path, table: h5py.Dataset, config: Config) -> Table:
                 if "alt_tel" in names:
                     chosen["zenith"] = 90 - np.degrees(block["alt_tel"])
                 kept = _showers(block)
-                dropped[stream, CALIBRATION] += np.count_nonzero(~kept)
+                dropped[stream, CALIBRATION] += int((~kept).sum())
                 if target:
                     on, off = _regions(block, target, turns, radius)
                     chosen["region"] = np.where(on, b"on", b"off")
-                    dropped[stream, OUTSIDE_REGIONS] += np.count_nonzero(kept & ~(on | off))
+                    dropped[stream, OUTSIDE_REGIONS] += int((kept & ~(on | off)).sum())
                     kept &= on | off
                 yield to_batch(chosen, kept)
 
