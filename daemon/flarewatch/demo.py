@@ -19,10 +19,10 @@ from flarewatch.replay import replay
 from flarewatch.report.folder import write_report
 
 TRAINING_EVENTS = 40_000
-NIGHT = simulation.Night(runs=9)
-FLARE = simulation.Flare(start=4500, length=2100, factor=3, index_change=-0.6)
+NIGHT = simulation.Night(runs=7, run_length=1680)
+FLARE = simulation.Flare(start=4812, length=2100, factor=4, index_change=-0.8)
 SOURCE = simulation.Source(
-    flux=1.8e-11, index=2.8, flares=[FLARE], rejected=2, zenith=(45, 24, 12, 24), ra=166.1, dec=38.2
+    flux=2e-11, index=2.9, flares=[FLARE], rejected=2, zenith=(35, 15, 15, 35), ra=166.1, dec=38.2
 )
 THROWN = Thrown(*simulation.thrown_numbers(TRAINING_EVENTS)[:5])
 

@@ -17,13 +17,10 @@ from flarewatch.records import Run, Window
 from flarewatch.report.nights import Observations, without_overlap
 
 FORMATS = {"ecsv": "ascii.ecsv", "fits": "fits"}
-OUR_FILES = re.compile(
-    r".*_[0-9a-f]{6}_(lightcurve_(runs|windows)|spectrum_[\dT]{15})\.(ecsv|fits)"
-)
 
 
 def write_flux_points(targets: Sequence[Observations], folder: Path) -> list[Path]:
-    """Write what was measured in physical units, and remove what earlier results left there."""
+    """Write whatever was measured in physical units, and return the files."""
     written = []
     for target in targets:
         for name, table in _tables(target):
@@ -36,9 +33,6 @@ def write_flux_points(targets: Sequence[Observations], folder: Path) -> list[Pat
                 written.append(folder / f"{file_stem(target.stream)}_{name}.{suffix}")
                 with replacing(written[-1]) as draft:
                     table.write(draft, format=table_format, overwrite=True)
-    for stale in set(folder.glob("*")) - set(written):
-        if OUR_FILES.fullmatch(stale.name):
-            stale.unlink()
     return written
 
 
@@ -52,7 +46,8 @@ def file_stem(stream: StreamKey) -> str:
 def light_curve(records: Sequence[Window]) -> Table:
     """Integral fluxes above the configured energy; above 1 TeV where the records differ in that.
 
-    Times are MJD in TT. gammapy would count a UTC date's leap seconds twice.
+    Times are MJD in TT, which gammapy takes in lower case only. It would add a UTC date to its
+    reference as elapsed time, and so be off by the leap seconds.
     """
     thresholds = {record.threshold_energy for record in records}
     if len(thresholds) == 1:
@@ -82,7 +77,7 @@ def light_curve(records: Sequence[Window]) -> Table:
         Column(starts, "start_utc"),
         Column(stops, "stop_utc"),
     ]
-    times = {"TIMESYS": "TT", "MJDREFI": 0, "MJDREFF": 0.0, "TIMEUNIT": "d"}
+    times = {"TIMESYS": "tt", "MJDREFI": 0, "MJDREFF": 0.0, "TIMEUNIT": "d"}
     return Table(columns, meta={"SED_TYPE": "flux", "UL_CONF": 0.95, **times})
 
 

@@ -8,10 +8,10 @@ def test_an_alert_says_which_source_since_when_how_bright_and_how_sure(alert):
     text = describe(alert)
     assert text.startswith("FLARE: Mrk 421 (FACT), 2027-01-15 08:00:00 UTC\n")
     assert "07:58:30 UTC, 90 s before" in text
-    assert "5.7 times its quiet level; 2.5 Crab" in text
+    assert "5.7 times its quiet rate; 2.5 Crab" in text
     assert "harder than the quiet spectrum (-0.50 +- 0.20)" in text
     assert "once in 50 years" in text
-    assert "11.4 sigma" in text
+    assert "8.3 sigma above its quiet level" in text
     assert "Caveats" not in text
 
 
@@ -59,3 +59,10 @@ def test_rounded(value, text):
 )
 def test_with_error(value, error, text):
     assert with_error(value, error) == text
+
+
+@pytest.mark.parametrize(
+    ("per_year", "text"), [(8.766, "once in 1,000 hours"), (0.0, "less than once in a million")]
+)
+def test_false_alarms_are_counted_in_observing_time(alert, per_year, text):
+    assert text in facts(replace(alert, false_alarms_per_year=per_year))["How sure"]

@@ -3,12 +3,11 @@
 from typing import Any, Literal
 
 from csea import grid
-from flarewatch.notices.wording import describe
+from flarewatch.notices.wording import HOURS_PER_YEAR, describe
 from flarewatch.records import Alert
 
 Tense = Literal["current", "archival", "test"]
 
-SECONDS_PER_YEAR = 365.25 * 86400
 KEV_PER_TEV = 1e9
 
 
@@ -24,7 +23,7 @@ def gcn_notice(alert: Alert, tense: Tense, created: str) -> dict[str, Any]:
         "event_name": alert.target,
         "id": [alert.episode, alert.id],
         "trigger_time": alert.time,
-        "observation_start": alert.onset,
+        "observation_start": alert.since or alert.onset,
         "observation_stop": alert.time,
         "ra": alert.ra,
         "dec": alert.dec,
@@ -40,7 +39,7 @@ def _statistics(alert: Alert) -> dict[str, Any]:
     return {
         "observation_livetime": alert.livetime,
         "trigger_type": "rate",
-        "far": None if per_year is None else per_year / SECONDS_PER_YEAR,
+        "far": None if per_year is None else per_year / HOURS_PER_YEAR / 3600,
         "rate_snr": alert.significance,
         "rate_duration": alert.livetime,
     }

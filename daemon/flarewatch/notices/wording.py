@@ -5,6 +5,7 @@ import math
 from flarewatch.messages import UNKNOWN
 from flarewatch.records import Alert, AlertType, unix_time
 
+HOURS_PER_YEAR = 365.25 * 24
 HEADINGS: dict[AlertType, str] = {
     "initial": "FLARE",
     "update": "FLARE UPDATE",
@@ -44,7 +45,7 @@ def facts(alert: Alert) -> dict[str, str]:
 def brightness(alert: Alert) -> str:
     parts = []
     if alert.baseline_multiple is not None:
-        parts.append(f"{rounded(alert.baseline_multiple)} times its quiet level")
+        parts.append(f"{rounded(alert.baseline_multiple)} times its quiet rate")
     if alert.flux is not None:
         flux = f"{with_error(alert.flux, alert.flux_error)} cm-2 s-1 above 1 TeV"
         crab = alert.flux_crab
@@ -69,10 +70,10 @@ def confidence(alert: Alert) -> str:
     if (rate := alert.false_alarms_per_year) is not None:
         if rate < 1e-6:
             often = "less than once in a million years"
-        elif rate < 0.5:
+        elif rate < 0.1:
             often = f"once in {rounded(1 / rate)} years"
-        else:
-            often = f"{rounded(rate)} times a year"
+        else:  # A source is observed for a hundred hours a year, so "twice a year" would mislead.
+            often = f"once in {rounded(HOURS_PER_YEAR / rate)} hours"
         parts.append(f"chance fakes this {often} of observing")
     if alert.significance_over_baseline is not None:
         parts.append(f"{alert.significance_over_baseline:.1f} sigma above its quiet level")

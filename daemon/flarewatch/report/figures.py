@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import UTC
 
 import matplotlib.style
+from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter
 from matplotlib.figure import Figure
 
@@ -30,38 +31,33 @@ STYLE = {
 
 
 def night_figure(night: Observations) -> bytes:
-    with _figure(height=9) as figure:
+    """A night too faint for any spectrum gets only the panels that have something to show."""
+    chosen = spectra.flare_and_quiet(night)
+    panels = {timelines.light_curve: 2.3, timelines.evidence: 1.2}  # and their heights in inches
+    if chosen:
+        panels |= {timelines.density_over_time: 1.9, timelines.distances: 1.2}
+    panels[timelines.data_quality] = 0.9
+    height = sum(panels.values()) + 1.5
+    frame = {"top": 1 - 0.72 / height, "bottom": 0.54 / height, "hspace": 0.3}
+    with _figure(height) as figure:
         title = f"{night.name}, {iso_time(night.start)[:10]}"
-        figure.text(0.065, 0.968, title, size=14, weight="bold", parse_math=False)
+        figure.text(0.065, 1 - 0.29 / height, title, size=14, weight="bold", parse_math=False)
         rows = figure.subplots(
-            5,
+            len(panels),
             sharex=True,
-            height_ratios=[2.3, 1.2, 1.9, 1.2, 0.9],
-            gridspec_kw={"left": 0.065, "right": 0.68, "top": 0.92, "bottom": 0.06, "hspace": 0.3},
+            height_ratios=list(panels.values()),
+            gridspec_kw=frame | {"left": 0.065, "right": 0.68 if chosen else 0.985},
         )
-        timelines.light_curve(rows[0], night)
-        timelines.evidence(rows[1], night)
-        timelines.density_over_time(rows[2], night)
-        timelines.distances(rows[3], night)
-        timelines.data_quality(rows[4], night)
-        for axes in (rows[0], rows[1], rows[3]):
-            timelines.mark_episodes(axes, night, labelled=axes is rows[0])
-        for axes in (rows[0], rows[1], rows[3], rows[4]):
+        for axes, draw in zip(rows, panels, strict=True):
+            draw(axes, night)
+            if draw is not timelines.density_over_time:
+                timelines.mark_episodes(axes, night, labelled=axes is rows[0])
             timelines.legend_beside_title(axes)
-
-        last = night.windows[-1]
-        length = duration(unix_time(last.stop) - unix_time(last.start))
-        margin = max(0.01 * (night.stop - night.start), 10)
-        rows[4].set_xlim(*timelines.days([night.start - margin, night.stop + margin]))
-        rows[4].xaxis.set_major_locator(AutoDateLocator(UTC, minticks=4))
-        brief = night.stop - night.start < 600
-        rows[4].xaxis.set_major_formatter(DateFormatter("%H:%M:%S" if brief else "%H:%M", UTC))
-        rows[4].set_xlabel(f"UTC; each window of {length} is drawn at its end")
-
-        upper, lower = figure.subplots(
-            2, gridspec_kw={"left": 0.765, "right": 0.985, "top": 0.92, "bottom": 0.06}
-        )
-        spectra.compare(upper, lower, night)
+        _time_axis(rows[-1], night)
+        if chosen:
+            side = frame | {"left": 0.765, "right": 0.985, "hspace": 0.25}
+            upper, lower = figure.subplots(2, gridspec_kw=side)
+            spectra.compare(upper, lower, chosen)
         return _png(figure)
 
 
@@ -75,6 +71,17 @@ def long_term_figure(target: Observations) -> bytes:
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, UTC))
         return _png(figure)
+
+
+def _time_axis(axes: Axes, night: Observations) -> None:
+    span, last = night.stop - night.start, night.windows[-1]
+    margin = max(0.01 * span, 10)
+    axes.set_xlim(*timelines.days([night.start - margin, night.stop + margin]))
+    axes.xaxis.set_major_locator(AutoDateLocator(UTC, minticks=4))
+    clock = "%H:%M:%S" if span < 600 else "%H:%M" if span < 86400 else "%m-%d %H:%M"
+    axes.xaxis.set_major_formatter(DateFormatter(clock, UTC))
+    length = duration(unix_time(last.stop) - unix_time(last.start))
+    axes.set_xlabel(f"UTC; each window of {length} is drawn at its end")
 
 
 @contextmanager

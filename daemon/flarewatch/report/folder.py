@@ -15,7 +15,12 @@ from flarewatch.results import read_results
 
 
 def write_report(folder: Path, most_figures: int = 24) -> str:
-    """Returns the verdict and what was written, for the terminal."""
+    """Returns the verdict and what was written, for the terminal.
+
+    Given the output of `run`, which has a folder for each night, it takes the latest.
+    """
+    if not (folder / "windows.jsonl").exists():
+        folder = max((f.parent for f in folder.glob("????-??-??/windows.jsonl")), default=folder)
     results = read_results(folder)
     targets = by_target(results)
     nights = nights_by_interest(targets)

@@ -6,40 +6,41 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
+from flarewatch.engine.windows import NIGHT_GAP
 from flarewatch.messages import StreamKey
 from flarewatch.notices.wording import stream_name
-from flarewatch.records import Alert, Record, Run, Window, unix_time
+from flarewatch.records import Alert, Run, Window, unix_time
 from flarewatch.results import Results
 
-DAYLIGHT = 6 * 3600
-"""A gap of this many seconds parts two nights."""
-
 Measured = TypeVar("Measured", bound=Window)
+Published = TypeVar("Published", Window, Run, Alert)
 
 
 @dataclass
 class Episode:
-    """One flare's alerts in order, and the windows published while it was open."""
+    """One flare's alerts, and the windows published while it was open.
 
-    alerts: list[Alert]
-    windows: list[Window]
+    It has no alerts in this folder if its target is muted, or it was announced on an earlier night.
+    """
+
+    alerts: list[Alert] = field(default_factory=list)
+    windows: list[Window] = field(default_factory=list)
+    open: bool = True
 
     @property
     def retracted(self) -> bool:
-        return self.alerts[-1].type == "retraction"
-
-    @property
-    def open(self) -> bool:
-        return self.alerts[-1].type in ("initial", "update")
+        return any(alert.type == "retraction" for alert in self.alerts)
 
     @property
     def start(self) -> float:
-        return min(unix_time(alert.onset) for alert in self.alerts)
+        return unix_time(self.alerts[0].onset if self.alerts else self.windows[0].stop)
 
     @property
     def stop(self) -> float:
         """Its last data. An `end` for want of observations comes later than that."""
-        return unix_time(max([self.alerts[0].time, *(window.stop for window in self.windows)]))
+        raised = (alert.time for alert in self.alerts if alert.type in ("initial", "update"))
+        times = [*raised, *(window.stop for window in self.windows)]
+        return unix_time(max(times)) if times else self.start
 
 
 @dataclass
@@ -79,7 +80,7 @@ class Observations:
     def nights(self) -> list["Observations"]:
         nights: list[Observations] = []
         for window in self.windows:
-            if not nights or unix_time(window.stop) - nights[-1].stop > DAYLIGHT:
+            if not nights or unix_time(window.stop) - nights[-1].stop > NIGHT_GAP:
                 nights.append(Observations(self.stream))
             nights[-1].windows.append(window)
         runs = list(reversed(self.runs))
@@ -87,22 +88,19 @@ class Observations:
             while runs and unix_time(runs[-1].start) < night.stop:
                 night.runs.append(runs.pop())
             begin = unix_time(night.windows[0].start)
-            night.episodes = [e for e in self.episodes if e.start < night.stop and e.stop > begin]
+            night.episodes = [e for e in self.episodes if e.start <= night.stop and e.stop > begin]
         return nights
 
 
 def by_target(results: Results) -> list[Observations]:
     """Every stream that left a record or a status, sorted by target."""
-    windows, runs, alerts = map(_by_stream, (results.windows, results.runs, results.alerts))
+    windows = _by_stream(sorted(results.windows, key=lambda window: window.stop))
+    runs = _by_stream(sorted(results.runs, key=lambda run: run.stop))
+    alerts = _by_stream(sorted(results.alerts, key=lambda alert: alert.time))
     streams = {*windows, *runs, *alerts, *results.statuses}
     return [
-        Observations(
-            stream,
-            sorted(windows[stream], key=lambda window: window.stop),
-            sorted(runs[stream], key=lambda run: run.stop),
-            _episodes(alerts[stream], windows[stream]),
-        )
-        for stream in sorted(streams, key=lambda stream: (stream.target, stream.telescope))
+        Observations(key, windows[key], runs[key], _episodes(alerts[key], windows[key]))
+        for key in sorted(streams, key=lambda key: (key.target, key.telescope))
     ]
 
 
@@ -115,7 +113,7 @@ def without_overlap(records: Sequence[Measured]) -> list[Measured]:
     return chosen[::-1]
 
 
-def _by_stream(records: Iterable[Record]) -> defaultdict[StreamKey, list]:  # type: ignore[type-arg]
+def _by_stream(records: Iterable[Published]) -> defaultdict[StreamKey, list[Published]]:
     groups = defaultdict(list)
     for record in records:
         groups[StreamKey(record.telescope, record.target)].append(record)
@@ -123,10 +121,12 @@ def _by_stream(records: Iterable[Record]) -> defaultdict[StreamKey, list]:  # ty
 
 
 def _episodes(alerts: list[Alert], windows: list[Window]) -> list[Episode]:
-    episodes: dict[str, Episode] = {}
-    for alert in sorted(alerts, key=lambda alert: alert.time):
-        episodes.setdefault(alert.episode, Episode([], [])).alerts.append(alert)
+    episodes: defaultdict[str, Episode] = defaultdict(Episode)
     for window in windows:
-        if window.episode in episodes:
+        if window.episode is not None:
             episodes[window.episode].windows.append(window)
-    return list(episodes.values())
+            episodes[window.episode].open = window is windows[-1]
+    for alert in alerts:
+        episodes[alert.episode].alerts.append(alert)
+        episodes[alert.episode].open = alert.type in ("initial", "update")
+    return sorted(episodes.values(), key=lambda episode: episode.start)

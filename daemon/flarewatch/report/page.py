@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from flarewatch.engine.crab import CRAB_FLUX, CRAB_INDEX
 from flarewatch.messages import StreamKey
-from flarewatch.notices.wording import brightness, duration, moment, rounded
+from flarewatch.notices.wording import brightness, duration, facts, moment, rounded
 from flarewatch.records import BaselineRecord, Run, Status
 from flarewatch.report import summary
 from flarewatch.report.markup import definitions, document, table, tag
@@ -27,10 +27,10 @@ def page(
 ) -> str:
     """`pictures` are PNG; `undrawn` counts the nights that have none."""
     verdict = summary.verdict(targets)
-    targets = sorted(targets, key=lambda target: not target.flares)
+    targets = sorted(targets, key=lambda target: (not target.flares, not target.windows))
     top = [tag("h1", verdict.headline), *(tag("p", remark) for remark in verdict.remarks)]
     body = [tag("header", *top, kind=verdict.kind), *_cards(targets)]
-    if len(targets) > 1 or (targets and summary.watched_share(targets[0]) < 0.5):
+    if len(targets) > 1 or any(summary.watched_share(t) < summary.WELL_WATCHED for t in targets):
         body.append(_overview(targets, statuses))
     if undrawn:
         note = f"{counted(undrawn, 'night')} not drawn: `flarewatch report --figures N` draws more."
@@ -51,12 +51,15 @@ def _cards(targets: Sequence[Observations]) -> Iterator[Element]:
     found = [(episode, n, t) for n, t in enumerate(targets) for episode in t.episodes]
     found.sort(key=lambda entry: (entry[0].retracted, not entry[0].open, -entry[0].start))
     for episode, number, target in found[:MOST_CARDS]:
-        yield tag(
-            "article",
+        card = [
             tag("h3", target.name, " ", tag("small", tag("a", "plots", href=f"#target-{number}"))),
-            definitions(summary.episode_facts(episode)),
-            kind="unsure" if episode.retracted else "flare",
-        )
+            definitions(summary.episode_facts(episode, target)),
+        ]
+        if episode.alerts and not episode.retracted:
+            last = episode.alerts[-1]
+            said = {k: text for k, text in facts(last).items() if k not in ("Since", "Why")}
+            card += [tag("h4", f"As of its latest alert, {last.time[11:19]}"), definitions(said)]
+        yield tag("article", *card, kind="unsure" if episode.retracted else "flare")
     if len(found) > MOST_CARDS:
         more = counted(len(found) - MOST_CARDS, "more episode")
         yield tag("p", f"{more}: see the alerts of each target.", kind="note")
@@ -91,7 +94,7 @@ def _section(
     if alerts := [alert for episode in target.episodes for alert in episode.alerts]:
         yield tag("h3", "Alerts")
         yield table(
-            ["Time", "Type", "Why", "Brightness since the onset"],
+            ["Time", "Type", "Why", "Brightness"],
             (
                 [moment(a.time), a.type, a.reason, "" if a.type == "retraction" else brightness(a)]
                 for a in alerts
@@ -105,31 +108,37 @@ def _section(
 
 def _quality(target: Observations, status: Status | None) -> dict[str, str]:
     windows = target.windows
-    warnings = Counter(flag for window in windows for flag in window.quality)
-    dropped = sum((Counter(run.dropped) for run in target.runs), Counter[str]())
-    if status is not None:
-        dropped = +Counter(status.dropped)
     live = duration(summary.livetime(target))
     if any(window.livetime_estimated for window in windows):
         live += ", estimated from the events because there were no run messages"
-    entries = {
-        "Last state": _state(target, status),
-        "Live time": f"{live}; watched for flares in {summary.watched_share(target):.0%} of windows",
-        "Quiet level": _baseline(windows[-1].baseline if windows else None),
-        "Warnings": "; ".join(
-            f"{flag} ({counted(n, 'window')})" for flag, n in warnings.most_common()
-        ),
-        "Dropped events": "; ".join(f"{why}: {n:,}" for why, n in dropped.most_common()),
-    }
+    flags = Counter(flag for window in windows for flag in window.quality).most_common()
+    unused = Counter(run.note for run in target.runs if not run.livetime).most_common()
+    warnings = [f"{flag} in {counted(n, 'window')}" for flag, n in flags]
+    warnings += [f"{counted(n, 'run')} not analysed: {note}" for note, n in unused]
     if any(window.density and not window.unfolded for window in windows):
-        entries["Energies"] = "taken at face value, not unfolded: there was no response"
-    return {label: text or "none" for label, text in entries.items()}
+        warnings.append("energies are taken at face value, not unfolded")
+    return {
+        "Last state": _state(target, status),
+        "Live time": live,
+        "Flare search": f"running in {summary.watched_share(target):.0%} of the windows",
+        "Quiet level": _baseline(windows[-1].baseline if windows else None),
+        "Warnings": "; ".join(warnings) or "none",
+        "Dropped events": _dropped(target, status),
+    }
+
+
+def _dropped(target: Observations, status: Status | None) -> str:
+    dropped = sum((Counter(run.dropped) for run in target.runs), Counter[str]())
+    if status is not None:  # It also knows of the events outside every run.
+        dropped = +Counter(status.dropped)
+    text = "; ".join(f"{why}: {n:,}" for why, n in dropped.most_common()) or "none"
+    return text if status is None else f"{text} ({status.accepted:,} used since the stream began)"
 
 
 def _state(target: Observations, status: Status | None) -> str:
-    if status is not None:
-        return f"{status.state}: {status.reason}" if status.reason else status.state
-    return target.windows[-1].state if target.windows else "not observing"
+    """After the last file every status is "not observing", so the last window says more."""
+    state = target.windows[-1].state if target.windows else "not analysed"
+    return f"{state}: {status.reason}" if status and status.reason else state
 
 
 def _baseline(baseline: BaselineRecord | None) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator
 
 from csea import grid
 from flarewatch.records import Window, unix_time
@@ -10,10 +10,10 @@ from flarewatch.report.nights import Episode, Observations
 from flarewatch.report.timelines import BLUE, GREEN, RED, quantiles, say_why_empty
 
 
-def compare(flux_axes: Axes, density_axes: Axes, night: Observations) -> None:
+def compare(flux_axes: Axes, density_axes: Axes, chosen: dict[str, Window]) -> None:
+    """`chosen` comes from `flare_and_quiet`, and is not empty."""
     flux_axes.set(title="Spectrum, with 68% band", ylabel="E² dN/dE (TeV cm⁻² s⁻¹)")
     density_axes.set(title="Detected gamma rays", ylabel="Density in log10 E")
-    chosen = flare_and_quiet(night)
     for name, record in chosen.items():
         color = RED if name == "flare" else BLUE
         label = f"{name}, {record.start[11:16]} to {record.stop[11:16]}"
@@ -25,23 +25,24 @@ def compare(flux_axes: Axes, density_axes: Axes, night: Observations) -> None:
             _band(flux_axes, energy, dnde * energy**2, color, label)
 
     ends = [quantiles(record, [0.001, 0.999]) for record in chosen.values()]
-    span = 10 ** np.array([np.min(ends) - 0.1, np.max(ends) + 0.1] if ends else [-1, 1])
+    span = 10.0 ** np.array([np.min(ends) - 0.1, np.max(ends) + 0.1])
     if flux_axes.lines:
         flux_axes.set_yscale("log")
-        quiet = night.windows[-1].baseline
+        quiet = next(iter(chosen.values())).baseline
         if quiet and quiet.flux and quiet.index:
             level = quiet.flux / grid.integral_above(quiet.index) * span ** (2 - quiet.index)
             flux_axes.plot(span, level, "--", color=GREEN, label="quiet level")
-    if density_axes.lines:
-        density_axes.set_ylim(bottom=0)
+    peak = density_axes.get_ylim()[1]
+    density_axes.set(yscale="log", ylim=(peak / 300, peak))  # A hardening shows in the tail.
     for axes in (flux_axes, density_axes):
         if not axes.lines:
-            say_why_empty(axes, "No flux in physical units" if chosen else "Too few gamma rays")
+            say_why_empty(axes, "No flux in physical units")
             axes.set_xticks([])
             continue
         bottom, top = axes.get_ylim()
-        headroom = top * (top / bottom) ** 0.2 if axes is flux_axes else 1.15 * top
+        headroom = top * (top / bottom) ** 0.15
         axes.set(xscale="log", xlim=span, ylim=(bottom, headroom), xlabel="Energy (TeV)")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if span[1] < 300 * span[0] else (1,)))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda energy, _: f"{energy:g}"))
         axes.xaxis.set_minor_formatter("")
         axes.legend(loc="upper right", borderaxespad=0)
@@ -52,22 +53,27 @@ def flare_and_quiet(night: Observations) -> dict[str, Window]:
 
     They are published records, not averages, so their bands mean what they say.
     """
-    records = [record for record in (*night.runs, *night.windows) if record.density]
 
     def share(record: Window) -> float:
         return sum(_share_inside(record, episode) for episode in night.flares)
 
     chosen = {}
-    if flaring := [record for record in records if share(record) > 0]:
+    if flaring := [r for r in (*night.runs, *night.windows) if r.density and share(r) > 0]:
         chosen["flare"] = max(flaring, key=lambda record: record.excess * share(record) ** 3)
-    if others := [r for r in records if not any(_share_inside(r, e) for e in night.episodes)]:
+    others: list[Window] = []
+    for records in (night.runs, night.windows):
+        outside = [r for r in records if not any(_share_inside(r, e) for e in night.episodes)]
+        measured = [record for record in outside if record.density]
+        if 2 * len(measured) >= len(outside):  # Or else they are the upward fluctuations.
+            others += measured
+    if others:
         longest = max(record.livetime for record in others)
         near = unix_time(chosen["flare"].stop) if chosen else night.stop
         record = min(  # Near in time is near in zenith angle, and so in threshold.
             (record for record in others if record.livetime > 0.7 * longest),
             key=lambda record: abs(unix_time(record.stop) - near),
         )
-        chosen["quiet" if record.state == "quiet" else "observed"] = record
+        chosen["observed" if record.evidence is None else "quiet"] = record
     return chosen
 
 

@@ -9,6 +9,7 @@ from flarewatch.records import Window, iso_time, unix_time
 from flarewatch.report.nights import Episode, Observations
 
 MOST_NAMES = 3
+WELL_WATCHED = 0.9
 
 
 class Verdict(NamedTuple):
@@ -20,7 +21,7 @@ class Verdict(NamedTuple):
 def verdict(targets: Sequence[Observations]) -> Verdict:
     """Never "no flare" alone where nothing could have been noticed."""
     observed = [target for target in targets if target.windows]
-    blind = [target for target in targets if watched_share(target) < 0.5]
+    blind = [target for target in targets if watched_share(target) < WELL_WATCHED]
     remarks = []
     if observed:
         start, stop = min(t.start for t in observed), max(t.stop for t in observed)
@@ -29,14 +30,17 @@ def verdict(targets: Sequence[Observations]) -> Verdict:
         remarks.append(f"{live} of live time on {counted(len(observed), 'target')}, {span}.")
     if blind:
         remarks.append(f"A flare could have been missed on {_names(blind)}: see the table below.")
+    if learned := [t for t in observed if not t.flares and _judged_by_its_own_past(t)]:
+        remarks.append(
+            f"The quiet level of {_names(learned)} was learned from the data, "
+            "so a source that was bright from the start would pass for quiet."
+        )
     if retracted := sum(episode.retracted for target in targets for episode in target.episodes):
         remarks.append(f"{counted(retracted, 'alert')} rested on bad data: retracted.")
 
     if flaring := [target for target in targets if target.flares]:
         still = any(episode.open for target in flaring for episode in target.flares)
-        tense = ", and had not calmed down by the end of the data" if still else ""
-        if len(flaring) > 1:
-            tense = "; not all had calmed down by the end of the data" if still else ""
+        tense = ", and it was not over when the data ended" if still else ""
         return Verdict("flare", f"{_names(flaring)} flared{tense}", remarks)
     if not observed:
         return Verdict("unsure", "No observations: there is nothing to judge", remarks)
@@ -45,26 +49,27 @@ def verdict(targets: Sequence[Observations]) -> Verdict:
     return Verdict("quiet", "No flare", remarks)
 
 
-def episode_facts(episode: Episode) -> dict[str, str]:
-    """The numbers are those of the newest alert that was raised while the source flared."""
-    first, last = episode.alerts[0], episode.alerts[-1]
-    raised = [alert for alert in episode.alerts if alert.type in ("initial", "update")]
-    alert = raised[-1] if raised else last
-    delay = duration(unix_time(first.time) - episode.start)
+def episode_facts(episode: Episode, target: Observations) -> dict[str, str]:
+    """Its whole course, which its alerts tell only up to their own time."""
     facts = {"Began": moment(iso_time(episode.start))}
-    if first.type == "initial":
-        facts["Began"] += f"; the first alert came {delay} later"
-    if episode.open:
-        facts["Still open"] = f"at its last data, {moment(iso_time(episode.stop))}"
-    else:
+    if any(abs(episode.start - night.start) < 60 for night in target.nights):
+        facts["Began"] += " or before, since that is where the night's data start"
+    if not episode.alerts:
+        why = "the target is muted or below its min_flux, or they went out on an earlier night"
+        facts["Alerts"] = f"none here: {why}"
+    elif (first := episode.alerts[0]).type == "initial":
+        delay = duration(unix_time(first.time) - episode.start)
+        facts["First alert"] = f"{moment(first.time)}, {delay} later"
+    if episode.alerts and not episode.open:
+        last = episode.alerts[-1]
         facts["Retracted" if episode.retracted else "Ended"] = f"{moment(last.time)}: {last.reason}"
-    if episode.retracted:
-        return facts
-    shown = wording.facts(alert)
-    del shown["Since"]
-    if peak := _peak(episode.windows):
-        facts["Peak"] = f"{level(peak)} in the window that ended at {peak.stop[11:19]}"
-    return facts | shown
+    else:
+        facts["Still on at" if episode.open else "Ended"] = moment(iso_time(episode.stop))
+    if not episode.retracted and (peak := _peak(episode.windows)):
+        facts["Peak"] = f"{level(peak)}, in the window to {peak.stop[11:19]}"
+        if peak.significance is not None:
+            facts["Peak"] += f"; {peak.significance:.1f} sigma above the background"
+    return facts
 
 
 def level(record: Window) -> str:
@@ -91,6 +96,10 @@ def watched_share(target: Observations) -> float:
 
 def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def _judged_by_its_own_past(target: Observations) -> bool:
+    return any(w.baseline and w.baseline.origin == "learned" for w in target.windows)
 
 
 def _peak(windows: Sequence[Window]) -> Window | None:

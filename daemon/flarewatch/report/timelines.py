@@ -90,21 +90,22 @@ def evidence(axes: Axes, night: Observations) -> None:
         return say_why_empty(axes, "Not watched: no quiet level is known yet")
     axes.plot(time, value, color=BLUE, lw=1.3, label="likelihood test")
     axes.plot(time, threshold, ":", color=RED, label="alert threshold")
-    axes.set_yscale("symlog", linthresh=10)
-    axes.set_ylim(min(0, np.nanmin(value)), 2 * np.nanmax([value, threshold]))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda nats, _: f"{nats:g}"))
-    axes.yaxis.minorticks_off()
+    top = np.nanmax([value, threshold])
+    if top > 50:
+        axes.set_yscale("symlog", linthresh=10)
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda nats, _: f"{nats:g}"))
+        axes.yaxis.minorticks_off()
+    axes.set_ylim(0, 1.3 * top)
     return None
 
 
 def density_over_time(axes: Axes, night: Observations) -> None:
-    axes.set(title="Energy density of the detected gamma rays, and its median", ylabel="TeV")
+    axes.set(title="Energies of the detected gamma rays", ylabel="TeV")
     windows = [w for w in night.windows if w.density]
     if not windows:
         return say_why_empty(axes, "Too few gamma rays in each window")
-    low, median, high = np.array([quantiles(w, [0.002, 0.5, 0.995]) for w in windows]).T
-    energy = np.linspace(np.median(low) - 0.2, np.quantile(high, 0.9), 120)
-    energy = np.linspace(min(energy[0], low.min()), max(energy[-1], median.max() + 0.2), 120)
+    low, median, high = np.array([quantiles(w, [0.01, 0.5, 0.9]) for w in windows]).T
+    energy = np.linspace(low.min() - 0.1, high.max() + 0.3, 120)
     stops = np.array([unix_time(w.stop) for w in windows])
     step = _step(night.windows)
     image = np.full((len(energy), round((stops[-1] - stops[0]) / step) + 1), np.nan)
@@ -119,10 +120,13 @@ def density_over_time(axes: Axes, night: Observations) -> None:
         aspect="auto",
         interpolation="nearest",
         cmap="Blues",
-        norm=PowerNorm(0.6, 0),
+        norm=PowerNorm(0.5, 0),
     )
-    medians = dict(zip((w.id for w in windows), median, strict=True))
-    axes.plot(*_series(night.windows, lambda w: medians.get(w.id)), color="#ffb000", lw=1.5)
+    time, measured = _series(night.windows, lambda w: 1 if w.density else None)
+    for values, line, label in ((median, "-", "median"), (high, ":", "90% lie below")):
+        curve = measured.copy()
+        curve[measured == 1] = values
+        axes.plot(time, curve, line, color=AMBER, label=label)
     ticks = [
         tick
         for tick in np.outer(10.0 ** np.arange(-2, 3), [1, 3]).ravel()
@@ -151,7 +155,7 @@ def data_quality(axes: Axes, night: Observations) -> None:
     time, rate = _series(night.windows, lambda w: 60 * w.n_off / w.livetime if w.livetime else None)
     if any(window.n_off for window in night.windows):
         axes.plot(time, rate, color=GREY, lw=1.3, label="OFF events")
-        axes.set_ylim(0, 1.2 * np.nanmax(rate))
+        axes.set_ylim(0, 1.2 * float(np.nanmax(rate)))
         axes.yaxis.set_major_locator(MaxNLocator(3))
     else:
         say_why_empty(axes, "No OFF events")
@@ -168,9 +172,10 @@ def mark_episodes(axes: Axes, night: Observations, labelled: bool) -> None:
             time = unix_time(alert.time)
             if not night.start <= time <= night.stop:
                 continue
-            axes.axvline(time / 86400, color=color, lw=1.2 if alert.type == "initial" else 0.5)
+            first = alert.type == "initial"
+            height = 0.91 if labelled and not first else 1  # below the first alert's label
+            axes.axvline(time / 86400, ymax=height, color=color, lw=1.2 if first else 0.5)
             if labelled:
-                first = alert.type == "initial"
                 axes.annotate(
                     f"alert {alert.time[11:19]}" if first else ALERT_MARKS[alert.type],
                     (time / 86400, 1),

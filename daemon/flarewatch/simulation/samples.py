@@ -22,7 +22,7 @@ class Thrown(NamedTuple):
     """What an air-shower simulation would have had to throw to detect a training table."""
 
     n_showers: float
-    index: float
+    index: float  # type: ignore[assignment]
     energy_min: float  # TeV
     energy_max: float
     scatter_radius: float  # m
