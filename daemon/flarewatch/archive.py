@@ -1,5 +1,6 @@
 """What the `replay` and `baseline` commands do, and what they tell the analyst."""
 
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -45,6 +46,7 @@ def replay_files(
     if len(engine.streams) > MAX_LISTED_STREAMS:
         print(f"... and {len(engine.streams) - MAX_LISTED_STREAMS} more streams, in summary.json")
     print(f"\nWrote {digest.totals()} to {out}")
+    print(f"For the report, light curves and spectra: flarewatch report {shlex.quote(str(out))}")
     if notify:
         with Notifier(config.notices, out / "notices", "archival") as notifier:
             for alert in digest.alerts:

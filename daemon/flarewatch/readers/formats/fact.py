@@ -33,7 +33,8 @@ def open_fact(path: Path, file: h5py.File, config: Config) -> Table:
     if len({len(datasets[name]) for name in names}) != 1:
         raise InputError("its `events` are missing, or of unequal lengths. Write the file again.")
     length = len(datasets[names[0]])
-    off_thetas = [name for name in names if name.startswith("theta_deg_off_")]
+    observed = "timestamp" in datasets or "unix_time_utc" in datasets  # else a simulation
+    off_thetas = [name for name in names if observed and name.startswith("theta_deg_off_")]
     radius = config.selection.on_radius or ON_RADIUS
 
     def first_of(*choices: str) -> str | None:
