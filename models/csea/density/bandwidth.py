@@ -7,7 +7,6 @@ from csea.arrays import Floats
 RULES = ("normal", "robust", "silverman", "scott")
 _IQR_OF_NORMAL = 1.349
 _TRIAL_FACTORS = np.geomspace(0.01, 3, 28)  # times the robust rule
-_OUTLIERS = 0.02
 
 
 def spread(events: Floats, weights: Floats, *, robust: bool) -> Floats:
@@ -47,16 +46,19 @@ def cross_validated_width(events: Floats, weights: Floats) -> Floats:
     distance = np.zeros((len(events), len(events)))  # squared
     for x in (events / reference).T:
         distance += (x[:, None] - x) ** 2
-    distance[distance == 0] = np.inf  # an event's copies vouch for it no more than it does itself
+    # Rounding makes events coincide that really lie about halfway to the next distinct value.
+    distinct = distance.min(axis=1, where=distance > 0, initial=np.inf, keepdims=True)
+    distance = np.where(distance > 0, distance, distinct / 4)
+    np.fill_diagonal(distance, np.inf)
     nearest = distance.min(axis=1)
     beyond_nearest = distance - nearest[:, None]
 
-    scores = []
+    scores, n_outliers = [], int(np.sqrt(len(events)) / 5)
     for factor in _TRIAL_FACTORS:
         rate = -0.5 / factor**2
         neighbours = np.exp(np.maximum(rate * beyond_nearest, -60)) @ weights
         likelihoods = rate * nearest + np.log(neighbours) - events.shape[1] * np.log(factor)
-        usual = likelihoods.argsort()[int(_OUTLIERS * len(events)) :]
+        usual = likelihoods.argsort()[n_outliers:]
         scores.append(np.average(likelihoods[usual], weights=weights[usual]) / (weights @ weights))
     belief = np.exp(np.array(scores) - max(scores))
     return np.exp(np.average(np.log(_TRIAL_FACTORS), weights=belief)) * reference
