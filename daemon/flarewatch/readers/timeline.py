@@ -33,16 +33,17 @@ def in_time_order(pieces: list[Piece]) -> Iterator[Message]:
             held[:] = [rows[due:]] if due < len(rows) else []
             yield from rows[:due].events()
 
-    waiting = 0  # rows that the last release had to keep
+    waiting = added = 0  # rows that the last release had to keep, and rows loaded since
     for piece, next_start in zip(pieces, [p.start for p in pieces[1:]] + [math.nan], strict=True):
         content = piece.load()
         if isinstance(content, Rows):
             held.append(content)
-            if sum(map(len, held)) < max(MIN_BATCH, 2 * waiting):
+            added += len(content)
+            if added < max(MIN_BATCH, waiting):
                 continue
             yield from release(math.nextafter(next_start, math.inf))
         else:
             yield from release(piece.start)
             yield from content
-        waiting = sum(map(len, held))
+        waiting, added = sum(map(len, held)), 0
     yield from release(math.nan)

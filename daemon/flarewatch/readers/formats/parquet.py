@@ -23,6 +23,8 @@ def open_parquet(path: Path) -> Table:
             path, read_dictionary=labels, pre_buffer=False, buffer_size=1 << 18
         ) as file:
             columns = list(filter(wanted, headings))
-            yield from file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False)
+            # Group by group, the batches end at the same rows whichever columns are read.
+            for group in range(file.num_row_groups):
+                yield from file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
 
     return Table(headings, batches, seekable=True)
