@@ -1,7 +1,7 @@
 """From simulation tables to a model file, and back from the file."""
 
+import dataclasses
 import difflib
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,29 +14,13 @@ from csea.model import Model, ModelError, Thrown
 from csea.model.migration import fits_grid
 from flarewatch.config import Config
 from flarewatch.errors import InputError
+from flarewatch.features import default_features
 
 IN_TEV = {"eV": 1e-12, "keV": 1e-9, "MeV": 1e-6, "GeV": 1e-3, "TeV": 1.0, "PeV": 1e3}
 
-NO_IMAGE_PARAMETER = re.compile(
-    r"""
-    # What only a simulation knows
-      corsika | ceres | (^|_)(mc|true|truth|sim|simulated|thrown)(_|$) | ^mmc | ^incident_angle
-    | (^|_)weights?$
-    # What another model has predicted
-    | energy | ^(log(10)?_?)?e$ | gammaness | hadronness | prediction | (^|_)reco(_|$)
-    # When, where and which
-    | ^(event_|trigger_|unix_|dragon_|ucts_|tib_)?time(stamp)?$ | ^unix_?time | mjd | ^night$
-    | (^|_)(id|index|idx|type)$ | ^(event|run|obs)(_?(num|number|no|id))?$ | ^unnamed | ^_?$
-    | ^(region|on|telescope|target|ra|dec|az|azimuth|(alt|az)_tel)$
-    | ^(aux_)?(pointing|source)_position_(az|x|y) | ^az_?pointing
-    """,
-    re.VERBOSE,
-)
-"""Matches the names, in snake case, of columns that are no features unless asked for."""
-
-MAX_DEFAULT_FEATURES = 24
-MAX_MISSING_SHARE = 0.1
-COPY_CORRELATION = 0.999
+MIN_OBSERVED_EXCESS = 30
+MIN_WEIGHT = 0.05
+"""However CSEA re-weights, the regressor must still know the energies at which a flare may come."""
 
 
 class TrainingSet(NamedTuple):
@@ -75,11 +59,18 @@ def read_training_set(
 ) -> TrainingSet:
     """Without `features`, the table's image parameters are taken."""
     from flarewatch.readers import read_columns
+    from flarewatch.readers.mapping import STANDARD, split_heading
+
+    def plain(name: str) -> str:
+        return split_heading(name)[0]
 
     source = _names(paths)
-    table, notes = _gamma_cut(read_columns(paths, config), config, source)
+    table = read_columns(paths, config, [energy_column, *features] if features else None)
+    table, notes = _gamma_cut(table, config, source)
+    if energy_column not in table:
+        energy_column = next((n for n in table if plain(n) == plain(energy_column)), energy_column)
     energy = _true_energy(_numbers(table, energy_column, source), energy_unit, source)
-    if features and energy_column in features:
+    if plain(energy_column) in map(plain, features or ()):
         raise InputError(f"{source}: {energy_column} is the truth. Remove it from --features.")
     known = np.isfinite(energy)
     if not known.all():
@@ -89,35 +80,19 @@ def read_training_set(
     if zenith is not None and not np.isfinite(zenith).any():
         zenith = None
     if features:
-        chosen = {name: _numbers(table, name, source) for name in features}
-        chosen.pop("zenith", None)
+        named = {name: _numbers(table, name, source) for name in features}
+        chosen = {name: column for name, column in named.items() if plain(name) != "zenith"}
     else:
-        others = {name: table[name] for name in table if name not in (energy_column, "zenith")}
-        chosen = default_features(others, energy)
+        # A mapped column is in the table twice, and counts under its new name alone.
+        renamed = [getattr(config.columns, name) or name for name in STANDARD]
+        renamed += [old for new, old in config.columns.features.items() if plain(old) != plain(new)]
+        spoken_for = set(map(plain, [energy_column, *STANDARD, *renamed]))
+        others = {name: table[name] for name in table if plain(name) not in spoken_for}
+        chosen = default_features(others, energy, [] if zenith is None else [zenith])
     if not chosen:
         raise InputError(f"{source}: no image parameters were found. Name them with --features.")
-    return TrainingSet(chosen, energy, zenith, not features or "zenith" in features, notes)
-
-
-def default_features(table: Mapping[str, Any], log10_energy: Floats) -> dict[str, Floats]:
-    """The numeric columns that an observation would have too; of very many, the most relevant."""
-    candidates = {
-        name: column.astype(float, copy=False)
-        for name, column in table.items()
-        if column.ndim == 1
-        and column.dtype.kind in "fiub"
-        and not NO_IMAGE_PARAMETER.search(_snake_case(name))
-        and _is_measurement(column, log10_energy)
-    }
-    if len(candidates) > MAX_DEFAULT_FEATURES:
-        from csea.regression.relevance import relevance
-
-        X = np.column_stack(list(candidates.values()))
-        X[~(np.abs(X) < 1e30)] = np.nan
-        shares = relevance(X, log10_energy, np.ones(len(X)), np.random.RandomState(0))
-        best = np.argsort(-shares)[:MAX_DEFAULT_FEATURES]
-        return {name: X[:, i] for i, name in enumerate(candidates) if i in best}
-    return candidates
+    read_zenith = not features or "zenith" in map(plain, features)
+    return TrainingSet(chosen, energy, zenith, read_zenith, notes)
 
 
 def train(
@@ -131,22 +106,65 @@ def train(
     """With an `observed` table, the regressor is weighted to that table's spectrum by CSEA."""
     from csea.model import train_model
 
-    simulation: Any = config.simulation
-    thrown = Thrown(*(getattr(simulation, key) for key in Thrown._fields))
+    simulation = config.simulation
+    thrown = {field.name: getattr(simulation, field.name) for field in dataclasses.fields(Thrown)}
     try:
         return train_model(
             events.features,
             events.log10_energy,
             zenith=events.zenith,
-            thrown=thrown if simulation.events else None,
+            thrown=Thrown(**thrown) if simulation.events else None,
             index=grid.TYPICAL_INDEX if simulation.index is None else simulation.index,
             regressor=regressor,
+            sample_weight=_csea_weights(events, observed, regressor, config) if observed else None,
             read_zenith=events.read_zenith,
             zenith_distribution=simulation.zenith_distribution,
             progress=progress,
         )
     except ModelError as error:
         raise InputError(f"{_names(source)}: {error}.") from error
+
+
+def _csea_weights(events: TrainingSet, observed: Path, regressor: str, config: Config) -> Floats:
+    """The weights that give the training events the spectrum of the `observed` ones."""
+    from csea import CSEA
+    from csea.model.training import MAX_FITTED_EVENTS, make_regressor, usable_events
+    from csea.unfolding import NoSignal
+    from flarewatch.observed import read_observed
+
+    sample = read_observed([observed], list(events.features), config)
+    usable = usable_events(events.features, events.log10_energy, events.zenith)
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(usable))[:MAX_FITTED_EVENTS]
+    simulated, true = (
+        np.column_stack(list(events.features.values()))[rows],
+        events.log10_energy[rows],
+    )
+    seen = np.column_stack(list(sample.features.values()))
+    if events.read_zenith and events.zenith is not None and sample.zenith is not None:
+        simulated = np.column_stack([simulated, events.zenith[rows]])
+        seen = np.column_stack(
+            [seen, np.nan_to_num(sample.zenith, nan=float(np.nanmedian(sample.zenith)))]
+        )
+    no_signal = InputError(
+        f"{observed}: too few events stand above the background for a spectrum. "
+        "Give more data, or leave out --observed."
+    )
+    if sample.on.sum() - config.selection.alpha * np.sum(~sample.on) < MIN_OBSERVED_EXCESS:
+        raise no_signal
+    unfolder = CSEA(make_regressor(regressor), prior="training", random_state=0).fit(
+        simulated, true
+    )
+    try:
+        result = unfolder.unfold(
+            seen[sample.on], background=seen[~sample.on], alpha=config.selection.alpha
+        )
+    except NoSignal as error:
+        raise no_signal from error
+    assert result.training_weights is not None
+    # A weight depends on the true energy alone.
+    order = np.argsort(true)
+    weights = np.interp(events.log10_energy, true[order], result.training_weights[order])
+    return np.maximum(weights, MIN_WEIGHT)
 
 
 def _gamma_cut(
@@ -190,27 +208,11 @@ def _true_energy(column: Floats, unit: str, source: str) -> Floats:
 
 def _numbers(table: Mapping[str, Any], name: str, source: str) -> Floats:
     if name not in table:
-        similar = difflib.get_close_matches(name, list(table), cutoff=0.5) or list(table)[:30]
-        raise InputError(f"{source}: there is no column {name!r}. Try: {', '.join(similar)}.")
-    if table[name].ndim != 1 or table[name].dtype.kind not in "fiub":
+        similar = "".join(f" Is it {other}?" for other in difflib.get_close_matches(name, table, 1))
+        raise InputError(f"{source}: has no column {name!r}. Check the name.{similar}")
+    if table[name].dtype.kind not in "fiub":
         raise InputError(f"{source}: column {name!r} holds other things than numbers. Correct it.")
     return table[name].astype(float, copy=False)
-
-
-def _is_measurement(column: Floats, log10_energy: Floats) -> bool:
-    """False if it is often missing, constant, a row number, or the true energy in disguise."""
-    known = np.isfinite(column)
-    values = column[known].astype(float)
-    if known.mean() < 1 - MAX_MISSING_SHARE or np.ptp(values) == 0 or (np.diff(values) == 1).all():
-        return False
-    step = len(values) // 10_000 + 1
-    ranks = [np.searchsorted(np.sort(x), x) for x in (values[::step], log10_energy[known][::step])]
-    with np.errstate(invalid="ignore"):
-        return not abs(np.corrcoef(ranks)[0, 1]) > COPY_CORRELATION
-
-
-def _snake_case(name: str) -> str:
-    return re.sub(r"\W+|(?<=[a-z])(?=[A-Z])|(?<=MC)(?=[A-Z][a-z])", "_", name).lower()
 
 
 def _names(paths: Sequence[Path]) -> str:

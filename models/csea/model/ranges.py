@@ -20,12 +20,12 @@ def feature_range(column: Floats) -> tuple[float, float, float, float]:
 
 
 def credible(column: Floats) -> Mask:
-    """The finite values of a training column, less an extreme one like -999 that stands apart."""
+    """The finite values of a training column, less a whole number like -999 that stands apart."""
     keep = np.abs(column) < 1e30
     for extreme in (np.min, np.max) if keep.any() else ():
         suspect = extreme(column[keep])
         rest = keep & (column != suspect)
-        if rest.sum() >= (1 - MAX_PLACEHOLDER_SHARE) * keep.sum():
+        if suspect == round(suspect) and rest.sum() >= (1 - MAX_PLACEHOLDER_SHARE) * keep.sum():
             floor, _, _, ceiling = feature_range(column[rest])
             # A flag or a small count has no shape from which a value could stand apart.
             if not floor <= suspect <= ceiling and len(np.unique(column[rest])) > 10:

@@ -37,7 +37,7 @@ def _maximise(
     """Newton's method on the penalised log-likelihood. Returns the maximum's place and height."""
 
     def height(x: Floats) -> float:
-        return counts @ x - exposure @ np.exp(np.minimum(x, 50)) - x @ penalty @ x / 2
+        return float(counts @ x - exposure @ np.exp(np.minimum(x, 50)) - x @ penalty @ x / 2)
 
     for _ in range(100):
         expected = exposure * np.exp(log_rate)

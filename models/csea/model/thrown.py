@@ -1,13 +1,14 @@
 """The numbers that turn simulated events into an effective area."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from csea import grid
 
 
-class Thrown(NamedTuple):
+@dataclass(frozen=True)
+class Thrown:
     """The showers of a point source's simulation, detected or not.
 
     Energies are in TeV. The scatter radius, in metres, is measured across the shower axis.

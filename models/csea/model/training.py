@@ -8,7 +8,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 from csea import grid, regression
-from csea.arrays import Floats, Mask
+from csea.arrays import Floats, Integers, Mask
 from csea.model import zenith as zeniths
 from csea.model.cells import Cells, choose_cells
 from csea.model.file import ModelError
@@ -64,20 +64,23 @@ def train_model(
         zenith_distribution: If not stated, "angle" is assumed as far as that is credible.
     """
     estimator = make_regressor(regressor, seed)
-    usable = _usable_events(features, log10_energy, zenith)
-    true = np.asarray(log10_energy, float)[usable]
+    usable = usable_events(features, log10_energy, zenith)
+    # Sorted, so that the order of a table's rows does not matter.
+    rows = np.lexsort([next(iter(features.values())), log10_energy])
+    rows = rows[usable[rows]]
+    true = np.asarray(log10_energy, float)[rows]
     _check_energies(true, thrown)
-    columns = {name: np.asarray(column)[usable].astype("f4") for name, column in features.items()}
+    columns = {name: np.asarray(column)[rows].astype("f4") for name, column in features.items()}
     columns = {name: column for name, column in columns.items() if np.ptp(column) > 0}
     if not columns:
         raise ModelError("every feature is constant. Name features that vary")
-    zenith = None if zenith is None else np.asarray(zenith, float)[usable]
+    zenith = None if zenith is None else np.asarray(zenith, float)[rows]
     if zenith is not None and np.ptp(np.quantile(zenith, [0.01, 0.99])) < zeniths.MIN_SPREAD:
         zenith = None
     inputs, typical = list(columns.values()), None
     if zenith is not None and read_zenith:
         inputs, typical = [*inputs, zenith], float(np.median(zenith))
-    weights = np.ones(len(true)) if sample_weight is None else np.asarray(sample_weight)[usable]
+    weights = np.ones(len(true)) if sample_weight is None else np.asarray(sample_weight)[rows]
 
     with threadpool_limits(1):  # the same sums, and so the same model, with any number of cores
         seen, blind, resolution = _fit_and_predict(
@@ -114,7 +117,8 @@ def train_model(
     return Model(description, arrays)
 
 
-def _usable_events(features: Mapping[str, Floats], true: Floats, zenith: Floats | None) -> Mask:
+def usable_events(features: Mapping[str, Floats], true: Floats, zenith: Floats | None) -> Mask:
+    """The events whose values are all finite, and none a placeholder."""
     columns = [true, *features.values(), *([] if zenith is None else [zenith])]
     if not features or any(np.shape(column) != (len(true),) for column in columns):
         raise ModelError("training needs 1-D features, each as long as the true energies")
@@ -217,7 +221,8 @@ def _responses(
         bounds = max(bounds[0], low), min(bounds[1], high)
     simulated = smooth_counts(seen.true, bounds, np.zeros(1))[None]
     migrations = migration(blind, cells, simulated[0] > 0)[None]
-    angles, rate, notes = np.zeros(0), np.ones(1), []
+    angles: Floats = np.zeros(0)
+    rate, notes = np.ones(1), []
     if zenith is not None:
         nodes = zeniths.responses_at_nodes(seen, zenith, cells, bounds)
         node_rate = zeniths.detection_rate(zenith, nodes.zenith, distribution or "angle")
@@ -238,7 +243,7 @@ def _responses(
     return {"zenith": angles, "rate": rate, "simulated": simulated, "matrix": matrix}, notes
 
 
-def _cell_energies(cells: Cells, cell: Any, energy: Floats) -> Floats:
+def _cell_energies(cells: Cells, cell: Integers, energy: Floats) -> Floats:
     """The mean of each energy bin, the same for all its classes so that cells stay in order."""
     starts = np.unique(cells.first)
     energy_bin = np.searchsorted(starts, np.arange(cells.size), side="right") - 1

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from csea.arrays import Floats, Integers
+from csea.validation import normalized_weights
 
 
 class UncertainRegressor(RegressorMixin, BaseEstimator, ABC):
@@ -22,11 +23,12 @@ class UncertainRegressor(RegressorMixin, BaseEstimator, ABC):
         features, target = validate_data(
             self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2
         )
-        weights = _checked_weights(sample_weight, len(target))
+        weights = normalized_weights(sample_weight, len(target))
         used = weights > 0
-        if np.ptp(target[used].astype(float)) == 0:
-            raise ValueError("y is constant (one class of value), so there is nothing to learn")
-        self._fit(features[used], target[used].astype(float), weights[used] / weights[used].mean())
+        target, weights = target[used].astype(float), weights[used]
+        if np.ptp(target) == 0:
+            raise ValueError("y is constant: one class of value leaves nothing to learn")
+        self._fit(features[used], target, weights / weights.mean())
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
@@ -86,18 +88,3 @@ def require_at_least(minimum: int, **parameters: float) -> None:
     for name, value in parameters.items():
         if not value >= minimum:
             raise ValueError(f"{name} must be at least {minimum}, not {value}")
-
-
-def _checked_weights(sample_weight: ArrayLike | None, n: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(n)
-    weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
-    if weights.shape != (n,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n} samples")
-    if (weights < 0).any():
-        raise ValueError("sample_weight must not be negative")
-    if not weights.any():
-        raise ValueError("sample_weight must not be all zero")
-    return weights

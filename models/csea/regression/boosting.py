@@ -19,12 +19,12 @@ class QuantileBoostingRegressor(UncertainRegressor):
     def __init__(
         self,
         coverage: float = 0.68,
-        max_iter: int = 100,
+        n_estimators: int = 100,
         max_leaf_nodes: int = 15,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.coverage = coverage
-        self.max_iter = max_iter
+        self.n_estimators = n_estimators
         self.max_leaf_nodes = max_leaf_nodes
         self.random_state = random_state
 
@@ -42,7 +42,7 @@ class QuantileBoostingRegressor(UncertainRegressor):
         model = HistGradientBoostingRegressor(
             loss="quantile",
             quantile=quantile,
-            max_iter=self.max_iter,
+            max_iter=self.n_estimators,
             max_leaf_nodes=self.max_leaf_nodes if quantile == 0.5 else 4,
             early_stopping=False,
             random_state=self.random_state,

@@ -54,8 +54,9 @@ class GaussianProcessRegressor(UncertainRegressor):
         self.mean_ = np.average(y, weights=weights)
         self.normal_ = Normaliser.of(X) if self.kernel is None else None
         X, y = self._inputs(X), y - self.mean_
-        self.kernel_, self.noise_ = self.kernel, self.noise
-        if self.kernel is None or self.noise is None:
+        if self.kernel is not None and self.noise is not None:
+            self.kernel_, self.noise_ = self.kernel, self.noise
+        else:
             rows = subsample(weights, TUNING_SAMPLES, random)[0]
             self.kernel_, self.noise_ = self._tuned(X[rows], y[rows], y.var())
         rows, weights = subsample(weights, self.max_samples, random)

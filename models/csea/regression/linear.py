@@ -24,7 +24,8 @@ class LinearRegressor(UncertainRegressor):
 
     def _fit(self, X: Floats, y: Floats, weights: Floats) -> None:
         self.center_ = np.average(X, axis=0, weights=weights)
-        self.scale_ = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
+        variance = np.average((X - self.center_) ** 2, axis=0, weights=weights)
+        self.scale_ = np.where(np.ptp(X, axis=0) > 0, np.sqrt(variance), np.inf)
         design = self._design(X)
         plane = LinearRegression().fit(design[:, 1:], y, weights)
         self.coef_ = plane.coef_ / self.scale_

@@ -201,7 +201,7 @@ def _enclose(points: Floats, events: Integers, lower: Floats, upper: Floats) -> 
 
 
 @compiled
-def _place_cut(lower: Floats, upper: Floats, along: float) -> tuple[int, float]:
+def _place_cut(lower: Floats, upper: Floats, along: float) -> tuple[int, np.float32]:
     """The feature and the threshold at a distance `along` the box's sides, laid end to end."""
     feature, cut = 0, np.float32(0)
     for f in range(len(lower)):

@@ -20,6 +20,8 @@ from csea.regression.normal import Normaliser
 from csea.regression.scoring import as_columns, mlp
 
 BATCH = 256
+FEW_FEATURES = 8
+"""With more, the first layer's prior tightens in proportion, or it would learn their noise."""
 STD_UNIT = 0.25
 """The spread at which training starts, in standard deviations of the target."""
 
@@ -83,6 +85,7 @@ class MLPRegressor(UncertainRegressor):
         for layer, layer_prior in zip(layers, layer_priors, strict=True):
             layer[:-1] = rng.normal(0, 0.5 / np.sqrt(len(layer)), layer[:-1].shape)
             layer_prior[:-1] = self.alpha / effective_size(weights)
+        layer_priors[0] *= max(1, sizes[0] / FEW_FEATURES)
         layers[-1] *= 0.1
 
         steps = min(self.max_steps, self.max_epochs * -(-len(target) // BATCH))

@@ -37,7 +37,7 @@ def _most_normal(column: Floats) -> tuple[float, float]:
     quantiles = np.quantile(column, levels).astype(np.float32)
     width = np.abs(quantiles - np.median(quantiles)).mean(dtype=float)
     if width == 0:
-        return float(quantiles[0]), 1 / (np.ptp(column) or 1)
+        return float(quantiles[0]), 1 / float(np.ptp(column) or 1)
     candidates = [(np.median(quantiles), gain / width) for gain in (0.1, 0.5, 2)]
     if column.min() >= 0:
         candidates += [(0, gain / width) for gain in (1, 5, 25)]

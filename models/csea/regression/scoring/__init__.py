@@ -16,7 +16,7 @@ from csea.arrays import Floats
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile with numba, keeping the result on disk where some cache folder is writable."""
-    options = {"error_model": "numpy", "fastmath": {"contract"}, "nogil": True}
+    options: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "nogil": True}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:

@@ -1,0 +1,207 @@
+"""The retained model: its scores, its response and its file."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from csea import grid
+from csea.model import REGRESSORS, Model, ModelError, Thrown, train_model
+from csea.model.migration import simulated_range, smooth_counts
+from flarewatch import simulation
+from flarewatch.simulation.telescope import FEATURES
+
+CRAB_LIKE = simulation.power_law(2.7, 1e-11)
+
+
+def trained(table, **options):
+    features = {name: table[name] for name in FEATURES}
+    return train_model(features, np.log10(table["true_energy"]), zenith=table["zenith"], **options)
+
+
+def rate(response, index=2.7):
+    return response.acceptance @ grid.power_law(index)
+
+
+@pytest.fixture(scope="module")
+def model():
+    thrown = Thrown(*simulation.thrown_numbers(30_000, 2.7, (0, 55))[:5])
+    return trained(simulation.training_table(30_000, zenith=(0, 55)), thrown=thrown)
+
+
+@pytest.fixture(scope="module", params=REGRESSORS)
+def small(request):
+    return trained(simulation.training_table(600, zenith=(0, 40)), regressor=request.param)
+
+
+@pytest.fixture
+def events():
+    return simulation.sample_events(700, CRAB_LIKE, zenith=20.0, seed=5)
+
+
+def test_any_batching_and_a_round_trip_give_the_same_bits(small, events, tmp_path):
+    small.save(tmp_path / "model.csea")
+    loaded = Model.load(tmp_path / "model.csea")
+    pieces = [
+        loaded.score(
+            {name: column[rows] for name, column in events.items()}, events["zenith"][rows]
+        )
+        for rows in np.split(np.arange(700), [0, 1, 2, 19, 147, 404])
+    ]
+    for whole, *parts in zip(small.score(events, events["zenith"]), *pieces, strict=True):
+        assert np.array_equal(whole, np.concatenate(parts))
+    assert loaded.id == small.id
+    assert np.array_equal(loaded.response(12.5).matrix, small.response(12.5).matrix)
+
+
+def test_the_stated_resolution_is_that_of_fresh_events(small):
+    fresh = simulation.training_table(5000, zenith=(0, 40), seed=1)
+    error = small.score(fresh, fresh["zenith"]).energy - np.log10(fresh["true_energy"])
+    assert small.description.resolution == pytest.approx(np.sqrt(np.nanmean(error**2)), rel=0.1)
+
+
+def test_without_thrown_numbers_the_training_spectrum_has_rate_one(small):
+    response = small.response(None)
+    assert (response.kind, rate(response)) == ("relative", pytest.approx(1))
+    assert np.all(np.diff(response.cell_energy) >= 0)
+    assert np.array_equal(response.acceptance > 0, response.simulated > 0)
+
+
+def test_training_is_reproducible_in_any_row_order():
+    table = simulation.training_table(300)
+    backwards = {name: column[::-1].copy() for name, column in table.items()}
+    assert trained(table).id == trained(backwards).id != trained(table, seed=1).id
+
+
+@pytest.mark.parametrize("zenith", [0.0, 15.0, 30.0, 45.0, 53.0])
+def test_the_effective_area_predicts_the_rate_at_each_zenith(model, zenith):
+    predicted = rate(model.response(zenith)) * 1e-11 / grid.integral_above(2.7)
+    assert predicted == pytest.approx(simulation.detected_rate(CRAB_LIKE, zenith), rel=0.05)
+
+
+@pytest.mark.parametrize(("index", "zenith"), [(2.0, 20.0), (3.4, 20.0), (2.7, 45.0)])
+def test_the_response_predicts_the_cells_of_fresh_events(model, index, zenith):
+    fresh = simulation.sample_events(50_000, simulation.power_law(index, 1e-11), zenith, seed=3)
+    response, cell = model.response(zenith), model.score(fresh, fresh["zenith"]).cell
+    expected = np.cumsum(response.matrix @ grid.power_law(index))
+    seen = np.cumsum(np.bincount(cell[cell >= 0], minlength=len(expected)))
+    noise = np.sqrt(1 / response.simulated.sum() + 1 / 50_000)
+    assert np.abs(seen / seen[-1] - expected / expected[-1]).max() < 2 * noise
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_the_mean_response_fits_a_table_with_or_without_zenith(model, known):
+    fresh = simulation.training_table(50_000, zenith=(0, 55), seed=3)
+    zenith = fresh["zenith"] if known else None
+    expected = np.cumsum(model.mean_response(zenith).matrix @ grid.power_law(2.7))
+    cell = model.score(fresh, zenith).cell
+    seen = np.cumsum(np.bincount(cell[cell >= 0], minlength=len(expected)))
+    assert np.abs(seen / seen[-1] - expected / expected[-1]).max() < 0.012
+
+
+def test_uneven_throwing_is_noticed():
+    table = simulation.training_table(12_000, zenith=(0, 50))
+    keep = (table["zenith"] < 30) | (np.arange(12_000) % 10 == 0)
+    table = {name: column[keep][:4000] for name, column in table.items()}
+    model = trained(table)
+    assert "thrown evenly" in model.description.notes[0]
+    true = simulation.detected_rate(CRAB_LIKE, 45.0) / simulation.detected_rate(CRAB_LIKE, 10.0)
+    assert rate(model.response(45)) / rate(model.response(10)) == pytest.approx(true, rel=0.6)
+    with pytest.raises(ModelError, match="thrown evenly"):
+        trained(table, thrown=Thrown(1e9, 2.7, 0.01, 200, 500))
+
+
+def test_a_simulation_at_a_few_pointings_is_interpolated():
+    rates = {zenith: simulation.detected_rate(CRAB_LIKE, zenith) for zenith in (20.0, 40.0, 30.0)}
+    parts = [
+        simulation.training_table(int(2000 * rates[z] / rates[20]), zenith=z, seed=int(z))
+        for z in (20.0, 40.0)
+    ]
+    model = trained({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    assert model.zenith_range == (20, 40)
+    ratio = rate(model.response(30)) / rate(model.response(20))
+    assert ratio == pytest.approx(rates[30] / rates[20], rel=0.02)
+
+
+def test_one_pointing_gives_one_response():
+    model = trained(simulation.training_table(300, zenith=20.0))
+    assert model.zenith_range is None
+    assert model.response(50) is model.response(None)
+
+
+def test_smooth_counts_keep_hard_edges_and_a_partly_covered_bin():
+    low, high = np.log10([0.2, 5])
+    true = np.random.default_rng(0).uniform(low, high, 50_000)
+    counts = smooth_counts(true, simulated_range(true), np.zeros(1))
+    expected = 50_000 * np.diff(np.clip(grid.EDGES, low, high)) / (high - low)
+    assert counts == pytest.approx(expected, rel=0.03)
+
+
+def test_smooth_counts_follow_a_steep_threshold():
+    true = np.log10(simulation.training_table(100_000, zenith=20.0)["true_energy"])
+    counts = smooth_counts(true, simulated_range(true), np.zeros(1))
+    expected = 100_000 * grid.STEP * simulation.detected_density(CRAB_LIKE, grid.CENTERS, 20.0)
+    rich = expected > 100
+    assert counts[rich] == pytest.approx(expected[rich], rel=0.08)
+
+
+def test_broken_features_are_marked_and_harm_no_neighbour(model, events):
+    clean = model.score(events, events["zenith"])
+    events["size"][:5] = np.nan, np.inf, -999, -1, 1e300
+    events["width"][5:7] = 9999, 0.02
+    scores = model.score(events, events["zenith"])
+    assert np.all(scores.cell[:6] == -1) and np.isnan(scores.energy[:6]).all()
+    assert scores.cell[6] >= 0 and scores.outside[6]
+    assert np.array_equal(scores.cell[7:], clean.cell[7:])
+
+
+def test_broken_training_events_are_left_out():
+    table = simulation.training_table(400)
+    clean = trained({name: column[8:] for name, column in table.items()})
+    table["size"][:4], table["time_gradient"][4:8] = np.nan, -999
+    model = trained(table)
+    assert model.description.notes == ["8 events with NaN or a placeholder were left out."]
+    assert np.array_equal(model.response(None).matrix, clean.response(None).matrix)
+
+
+def test_a_missing_feature_is_named(model, events):
+    del events["width"]
+    with pytest.raises(ModelError, match="width"):
+        model.score(events)
+
+
+def test_damaged_foreign_and_newer_files_are_refused(model, tmp_path):
+    path = tmp_path / "model.npz"
+    model.save(path)
+    whole, arrays = path.read_bytes(), dict(np.load(path))
+    flipped = whole[:5000] + bytes([whole[5000] ^ 1]) + whole[5001:]
+    for content in (b"", b"size,width\n1,2\n", whole[: len(whole) // 2], whole[:-1], flipped):
+        path.write_bytes(content)
+        with pytest.raises(ModelError, match="damaged"):
+            Model.load(path)
+    header = json.loads(arrays["header"].item()) | {"version": 2}
+    for content, words in [
+        ({"other": np.ones(3)}, "not a model"),
+        ({"header": np.array([{}], object)}, "not a model"),
+        (arrays | {"cell_first": arrays["cell_first"] + 1}, "damaged"),
+        (arrays | {"header": json.dumps(header)}, "format version 2"),
+    ]:
+        np.savez(path, **content)
+        with pytest.raises(ModelError, match=words):
+            Model.load(path)
+
+
+def test_loading_needs_no_numba_and_scoring_no_scikit_learn(model, tmp_path):
+    model.save(tmp_path / "model.csea")
+    script = """
+import sys
+from csea.model import Model
+model = Model.load("model.csea")
+model.response(20)
+assert "numba" not in sys.modules
+model.score(dict.fromkeys(model.features, [1.0]))
+assert "sklearn" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
