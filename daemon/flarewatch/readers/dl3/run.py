@@ -108,7 +108,7 @@ def _read_tables(files: RunFiles) -> dict[str, Hdu]:
     for path, extensions in named.items():
         with open_fits(path) as hdus:
             kinds = wanted if path == files.path else extensions
-            found = {k: hdu for hdu in reversed(hdus) if (k := kind_of(hdu)) and k in kinds}
+            found = {k: hdu for hdu in [*hdus][::-1] if (k := kind_of(hdu)) and k in kinds}
             found |= {kind: hdus[name] for kind, name in extensions.items() if name in hdus}
             tables |= {kind: copy_table(hdu, TABLE_KEYS) for kind, hdu in found.items()}
     for kind in ("events", "aeff", "edisp"):
