@@ -1,5 +1,7 @@
 """The results folder: one JSON record a line, and each stream's last status."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -44,24 +46,29 @@ def encode_summary(statuses: dict[StreamKey, Status]) -> bytes:
 
 def read_results(folder: Path) -> Results:
     """Read what `replay` wrote, or what `run` has written so far."""
-    if not (folder / "windows.jsonl").is_file():
-        raise InputError(f"{folder}: has no windows.jsonl. Give a folder that `replay` wrote.")
     return Results(
-        _records(folder, Window), _records(folder, Run), _records(folder, Alert), _statuses(folder)
+        list(read_records(folder, Window)),
+        list(read_records(folder, Run)),
+        list(read_records(folder, Alert)),
+        read_statuses(folder),
     )
 
 
-def _records(folder: Path, kind: type[R]) -> list[R]:
+def read_records(folder: Path, kind: type[R]) -> Iterator[R]:
+    """One at a time. A last line without its end is still being written, and is left out."""
+    if not (folder / "windows.jsonl").is_file():
+        raise InputError(f"{folder}: has no windows.jsonl. Give a folder that `replay` wrote.")
     path = folder / f"{RECORD_KINDS[kind]}.jsonl"
+    decoder = msgspec.json.Decoder(kind)
     try:
-        content = path.read_bytes() if path.exists() else b""
-        # A last line without its end is still being written.
-        return msgspec.json.Decoder(kind).decode_lines(content[: content.rfind(b"\n") + 1])
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            yield from (decoder.decode(x) for x in file if x.endswith(b"\n") and not x.isspace())
     except (OSError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: cannot be read: {error}. Run `replay` again.") from error
 
 
-def _statuses(folder: Path) -> dict[StreamKey, Status]:
+def read_statuses(folder: Path) -> dict[StreamKey, Status]:
+    """Empty while a night is still being written."""
     path = folder / SUMMARY
     if not path.exists():
         return {}

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -25,6 +26,7 @@ TIME_SCALES = ("utc", "tai", "tt")
 _HEADING = re.compile(r"(.+?)\s*(?:\[(.*)\]|\((.*)\))")
 
 
+@lru_cache(maxsize=1024)
 def split_heading(heading: str) -> tuple[str, str]:
     """The name and unit in the form in which they are compared: `Energy [GeV]` is energy, gev."""
     heading = heading.strip().casefold()
