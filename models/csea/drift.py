@@ -64,10 +64,12 @@ def p_values(a: Sample, b: Sample) -> tuple[float, float]:
     density = pooled.detected * kept[support] + TINY
     density /= density.sum()
     modes = _shape_modes(pooled.folding.log10_energy, density)
-    z, information = _score_of_change(a, b, pooled, modes)
+    z, root = _score_of_change(a, b, pooled, modes)
 
-    # Shrinking towards "no change" by the size of a real flare's keeps unresolved modes quiet.
-    change = np.linalg.solve(information @ information.T + 4 * np.eye(MODES), information)
+    # Unfolding amplifies the noise of short waves, so they are damped, as the spline damps them.
+    information = root @ root.T
+    damping = 0.05 * information[0, 0] * np.arange(MODES) ** 2
+    change = np.linalg.solve(information + np.diag(damping), root)
     gap = np.cumsum(density[:, None] * modes, axis=0) @ change
     observed, null = np.abs(gap @ z), np.abs(gap @ _directions())
     return (

@@ -51,7 +51,10 @@ class Response:
     def from_area(cls, matrix: Floats) -> "Response":
         """Effective area times energy migration, in cm2, with rows on `CELL_EDGES`."""
         centers = (CELL_EDGES[1:] + CELL_EDGES[:-1]) / 2
-        return cls(np.asarray(matrix, dtype=float), "area", centers, np.zeros_like(centers))
+        # One memory order, or sums would differ in the last digit between a replay and a live run.
+        return cls(
+            np.ascontiguousarray(matrix, dtype=float), "area", centers, np.zeros_like(centers)
+        )
 
 
 FACE_VALUE = Response(

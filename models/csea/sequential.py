@@ -47,7 +47,7 @@ def best_stakes(flare: Floats, quiet: Floats, background: Floats, alpha: float) 
     alpha, feared = alpha * ALPHA_MARGIN, background * ALPHA_MARGIN
     gain = np.maximum(flare + background - feared - quiet, 0)
     slope = alpha * (flare + background - quiet) + feared + quiet
-    root = np.sqrt(np.maximum(slope**2 + 4 * alpha * quiet * gain, 0))
+    root = np.sqrt(np.maximum(slope**2 - 4 * alpha * quiet * gain, 0))
     stakes = 2 * gain / np.maximum(slope + root, 1e-300)
     return np.minimum(stakes, 0.95 / alpha if alpha else 100)
 

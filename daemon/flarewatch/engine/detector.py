@@ -8,7 +8,7 @@ from flarewatch.engine.alerts import Circumstances, make_alert
 from flarewatch.engine.baseline import Baseline, Origin, configured_baseline
 from flarewatch.engine.conditions import Conditions
 from flarewatch.engine.context import Context
-from flarewatch.engine.episode import Episode
+from flarewatch.engine.episode import Announced, Episode
 from flarewatch.engine.expectation import Expectation
 from flarewatch.engine.history import History
 from flarewatch.engine.learning import Learner
@@ -85,7 +85,7 @@ class Detector(Struct, dict=True):
 
     def notes(self, time: float) -> list[str]:
         held = self.shape_held()
-        return self.quality.notes(time) + ([held] if held else [])
+        return ([held] if held else []) + self.quality.notes(time)
 
     def see_slice(self, context: Context, piece: Tally, alpha: float) -> Iterator[Alert]:
         self._follow(piece.conditions)
@@ -128,7 +128,7 @@ class Detector(Struct, dict=True):
             return
         if self.episode.announced is None:
             yield from self._announce(context, self.episode, stop, window)
-        elif self.episode.escalated(window):
+        elif self.episode.announced.exceeded_by(window):
             yield self._alert(context, self.episode, "update", stop, "it has brightened", window)
         elif new:
             reason = "the shape of its spectrum has changed"
@@ -181,7 +181,7 @@ class Detector(Struct, dict=True):
             self.search.threshold_moved()
 
     def _clearing(self) -> float:
-        if not self.learner.young or not self.history.levels:
+        if not self.learner.may_be_cloudy or not self.history.levels:
             return 1.0
         latest = self.history.pieces()[-8:]  # about a minute
         return max(self.learner.clearing(total(some)) for some in (latest, latest[-1:]))
@@ -235,7 +235,7 @@ class Detector(Struct, dict=True):
     ) -> Alert:
         episode.alerts += 1
         if measurement is not None:
-            episode.announced = measurement.power_law
+            episode.announced = Announced.of(measurement)
         distances = self.comparison.fields if self.comparison else NO_COMPARISON
         known = Circumstances(
             self.expectation(context),

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from csea import grid
 from csea.arrays import Floats
-from csea.powerlaw import PowerLaw
+from csea.grid import power_law
+from flarewatch.engine.baseline import INDEX_SPREAD
 from flarewatch.engine.measurement import Measurement
 from flarewatch.engine.search import Search
 from flarewatch.engine.tally import Tally, extended
@@ -19,8 +19,32 @@ QUIET_SPELL = 1200.0
 QUIET_EVIDENCE = 7.0
 """Nats by which the data must prefer the baseline to the flare as it was last seen."""
 
-ESCALATION = 2.5
+ESCALATION = 2.0
 """An update needs this many times the brightness last announced, beyond both their errors."""
+
+
+class Announced(Struct):
+    """The brightness last published, as upper amplitudes for the indices that it allowed."""
+
+    indices: list[float]
+    amplitudes: list[float]
+
+    @classmethod
+    def of(cls, measurement: Measurement) -> "Announced":
+        fit, sample = measurement.power_law, measurement.sample
+        spread = fit.index_error or INDEX_SPREAD
+        indices = [fit.index - spread, fit.index + spread]
+        most = max(sample.counts.excess.sum(), 0) + sample.counts.excess_error
+        return cls(indices, [most / (sample.response.acceptance @ power_law(i)) for i in indices])
+
+    def exceeded_by(self, window: Measurement) -> bool:
+        """Compares counts, since a flux above 1 TeV can swing with the fitted index alone."""
+        counts, acceptance = window.sample.counts, window.sample.response.acceptance
+        foreseen = max(
+            amplitude * float(acceptance @ power_law(index))
+            for index, amplitude in zip(self.indices, self.amplitudes, strict=True)
+        )
+        return bool(counts.excess.sum() - 3 * counts.excess_error > ESCALATION * foreseen)
 
 
 class Episode(Struct):
@@ -33,7 +57,7 @@ class Episode(Struct):
         template: The flare template that led when the sequential test last fired.
         calm_since, calm_seconds: When a test last fired, and the live time since then.
         confirmed_from: Where the data began that made a test fire the last time.
-        announced: The spectrum as last published; None while nothing has been.
+        announced: None while nothing has been published.
     """
 
     id: str
@@ -48,7 +72,7 @@ class Episode(Struct):
     calm_seconds: float = 0.0
     calm_evidence: float = 0.0
     confirmed_from: float = 0.0
-    announced: PowerLaw | None = None
+    announced: Announced | None = None
     alerts: int = 0
 
     def add(self, piece: Tally, search: Search) -> None:
@@ -81,18 +105,6 @@ class Episode(Struct):
             and (self.template is None or self.calm_evidence >= QUIET_EVIDENCE)
             and search.evidence < self.calm_seconds  # nothing fainter is building up
         )
-
-    def escalated(self, window: Measurement) -> bool:
-        """Compares counts, since a flux above 1 TeV can swing with the fitted index alone."""
-        if self.announced is None:
-            return False
-        counts, acceptance = window.sample.counts, window.sample.response.acceptance
-        detected = acceptance * grid.power_law(self.announced.index)
-        by_index = -self.announced.amplitude * math.log(10) * detected @ grid.CENTERS
-        gradient = np.array([detected.sum(), by_index])
-        error = math.sqrt(gradient @ self.announced.covariance @ gradient)
-        foreseen = self.announced.amplitude * detected.sum() + error
-        return bool(counts.excess.sum() - 3 * counts.excess_error > ESCALATION * foreseen)
 
     def rests_on(self, start: float, stop: float) -> bool:
         """Did these data open the episode, with none since that would have done so alone?"""

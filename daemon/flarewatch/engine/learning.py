@@ -23,6 +23,7 @@ class Learner(Struct):
         past: All that has been taken in.
         dim: Data fainter than the baseline, set aside until it is known whether a cloud passed.
         steady_sky: Whether the OFF rate stayed as usual throughout `dim`.
+        moonlit: Whether the OFF rate has been seen to rise without the source.
         unfitted: Live seconds in `past` that `baseline` does not yet reflect.
     """
 
@@ -30,6 +31,7 @@ class Learner(Struct):
     past: Tally | None = None
     dim: Tally | None = None
     steady_sky: bool = True
+    moonlit: bool = False
     waiting: Tally | None = None
     current: Tally | None = None
     unfitted: float = 0.0
@@ -46,11 +48,13 @@ class Learner(Struct):
         self.waiting = self.current = self.dim = None
 
     @property
-    def young(self) -> bool:
-        return self.past is not None and self.past.n_off > 0 and self.past.livetime < YOUTH
+    def may_be_cloudy(self) -> bool:
+        """Could all that was learned so far stem from a cloudy sky?"""
+        past = self.past
+        return past is not None and past.n_off > 0 and past.livetime < YOUTH and not self.moonlit
 
     def clearing(self, recent: Tally) -> float:
-        """The factor by which the sky may have cleared since a young baseline was learned."""
+        """The factor by which the sky may have cleared since the baseline was learned."""
         assert self.past is not None
         ratio, error = background_ratio(recent, self.past)
         # Clouds that take more than two thirds end the observation; that is moonlight instead.
@@ -60,7 +64,11 @@ class Learner(Struct):
         if self.baseline is not None and self.past is not None:
             signal, signal_error = self._signal_ratio(lesson)
             sky, sky_error = background_ratio(lesson, self.past)
-            if signal + 2 * signal_error < 0.8 or sky + 2 * sky_error < 0.85:
+            if self.may_be_cloudy and sky > 1.2 + 3 * sky_error:
+                if self.clearing(lesson) > 1 and signal > 1.2 + 2 * signal_error:
+                    self.past = self.baseline = None
+                self.moonlit = signal + 3 * signal_error < 0.8 * sky
+            elif signal + 2 * signal_error < 0.8 or sky + 2 * sky_error < 0.85:
                 steady = abs(sky - 1) < 0.15 + 2 * sky_error
                 self.steady_sky = steady and (self.dim is None or self.steady_sky)
                 self.dim = extended(self.dim, lesson).compacted()

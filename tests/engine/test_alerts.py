@@ -1,0 +1,251 @@
+"""Flares, episodes, baselines, and the skies that must raise nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from csea.distances import emd
+from flarewatch import simulation as toy
+from flarewatch.baselines import measure_baselines, read_baselines, write_baselines
+from flarewatch.engine import Engine
+from flarewatch.errors import InputError
+from flarewatch.messages import BadData, Events, RunStart, Tick, joined
+from flarewatch.records import unix_time
+from flarewatch.simulation import Flare, Night, Source, simulate_night
+from nights import STREAM, T0, alerts, plain_events, run, settings, toy_model, windows
+
+COARSE = {"step": 300}  # fewer windows to unfold, for the same sequential test
+FLUX = {"flux": 2e-11, "index": 2.7}
+QUIET, FLARE = (3600, 0.3, 2.7), (900, 2, 2.7)
+
+
+def night(*flares, runs=6, features=False, seed=0, start=T0, **source):
+    source = Source(**{"flux": 2e-11, "flares": flares} | source)
+    return simulate_night([source], Night(runs=runs, features=features, start=start), seed)
+
+
+def seconds(iso):
+    return unix_time(iso) - T0
+
+
+def test_a_flare_is_one_episode_with_the_right_numbers():
+    messages = night(Flare(2000, 1800, 5, -0.5), ra=83.6, dec=22.0)
+    first, *updates, last = alerts(run(messages, settings(FLUX)))
+    assert (first.type, last.type) == ("initial", "end") and len(updates) <= 2
+    assert {alert.episode for alert in (*updates, last)} == {first.episode}
+    assert 2000 < seconds(first.time) <= 2040 and seconds(first.onset) == pytest.approx(
+        2000, abs=15
+    )
+    assert first.false_alarms_per_year < 8.8 and last.false_alarms_per_year < 1e-100
+    assert first.baseline_multiple == pytest.approx(
+        5, abs=3 * first.baseline_multiple / first.n_on**0.5
+    )
+    assert first.flux_crab == pytest.approx(first.flux / 2.26e-11)
+    assert (first.ra, first.dec, first.background_proof) == (83.6, 22.0, True)
+    assert 3800 + 1200 <= seconds(last.time) < 3800 + 2000
+    assert last.index_change == pytest.approx(-0.45, abs=0.12)
+    assert first.triggers == ["likelihood"]
+    assert sum(last.spectrum.weights) == pytest.approx(1)
+
+
+def test_a_hardening_alone_fires_all_three_tests_and_gives_the_true_emd():
+    messages = night(Flare(1800, 3000, 1, -0.7), flux=1e-9, runs=2, features=True)
+    rate = toy.detected_rate(toy.power_law(2.7, 1e-9))
+    records = run(messages, settings({"rate": rate}), toy_model())
+    assert alerts(records)[-1].triggers == ["emd", "ks", "likelihood"]
+    [window] = [w for w in windows(records) if seconds(w.stop) == 2400]
+    x = np.linspace(-2, 3, 2001)
+    true = emd(x, *(toy.detected_density(toy.power_law(index), x) for index in (2.7, 2.0)))
+    assert window.emd == pytest.approx(true, rel=0.15) and window.drift
+
+
+def test_a_softening_that_only_dims_is_drift_and_wakes_nobody():
+    fading = toy.with_cutoff(toy.power_law(2.7), 1.0)
+    messages = night(Flare(1800, 3000, 0.5, spectrum=fading), flux=1e-9, runs=3)
+    records = run(messages, settings(FLUX | {"flux": 1e-9}))
+    assert not alerts(records) and any(window.drift for window in windows(records))
+
+
+def test_only_a_clear_escalation_is_an_update():
+    events = plain_events((600, 0.3, 2.7), (1500, 2, 2.7), (1500, 2.6, 2.7), (1500, 25, 2.7))
+    found = alerts(run([events], settings({"rate": 0.3})))
+    assert 1 <= len(found[1:]) <= 2 and all(seconds(a.time) > 3600 for a in found[1:])
+    assert not found[0].background_proof
+
+
+def test_an_episode_spans_a_run_gap_and_ends_when_long_unobserved():
+    events = plain_events(FLARE, (600, 0, 2.7), FLARE)
+    engine = Engine(settings({"rate": 0.3}))
+    assert [alert.type for alert in alerts(run([events], engine=engine))] == ["initial"]
+    assert engine.status(STREAM).episode is not None
+    [end] = engine.process(Tick(STREAM, 7 * 3600))
+    assert end.type == "end" and "not been observed" in end.reason
+
+
+def test_bad_data_retract_only_the_episode_that_rests_on_them():
+    config = settings({"rate": 0.3}, windows=COARSE)
+    events = plain_events((600, 0.3, 2.7), (120, 5, 2.7), (300, 0.3, 2.7))
+    for start, stop, kinds in [
+        (590, 730, ["initial", "retraction"]),
+        (100, 300, ["initial"]),
+        (590, 630, ["initial"]),  # The rest of the flare stands by itself.
+    ]:
+        found = alerts(run([events, BadData(STREAM, T0 + start, T0 + stop, "car lights")], config))
+        assert [alert.type for alert in found] == kinds
+
+
+def test_a_target_can_be_muted_or_given_a_minimum_flux():
+    messages = night(Flare(600, 1200, 3), Flare(2600, 1000, 30), runs=3)
+    muted = run(messages, settings(FLUX, target={"mute": True}, windows=COARSE))
+    assert not alerts(muted) and windows(muted)[-1].state == "flaring"
+    [first] = alerts(run(messages, settings(FLUX, target={"min_flux": 2e-10})), "initial")
+    assert 2600 < seconds(first.time) < 3000 and first.flux >= 2e-10
+
+
+def test_a_flux_of_zero_watches_for_any_emission():
+    config = settings({"flux": 0}, windows=COARSE)
+    assert alerts(run(night(flux=5e-12, runs=2), config), "initial")
+    assert not alerts(run(night(flux=1e-30, background=1.0), config))
+
+
+def test_a_flux_needs_an_effective_area():
+    with pytest.raises(InputError, match="effective area"):
+        run([plain_events(QUIET)], settings(FLUX))
+
+
+@pytest.mark.parametrize("features", [False, True])
+@pytest.mark.parametrize("zenith", [(54, 5), (5, 54)])
+def test_a_steady_source_is_learned_and_its_rising_or_setting_is_no_flare(features, zenith):
+    messages = night(flux=1e-10, zenith=zenith, runs=12, features=features)
+    records = run(messages, settings(windows=COARSE), toy_model() if features else None)
+    found = windows(records)
+    assert not alerts(records) and not any(window.drift for window in found)
+    assert found[1].state == "learning" and {window.state for window in found[3:]} == {"quiet"}
+    rate = toy.detected_rate(toy.power_law(2.7, 1e-10), float(zenith[1]))
+    assert found[-1].baseline.rate == pytest.approx(rate, rel=0.2)
+
+
+def test_a_learned_baseline_is_frozen_in_an_episode():
+    records = run(
+        [plain_events(QUIET, (7200, 1.5, 2.7), background=0.05)], settings(windows=COARSE)
+    )
+    [first] = alerts(records)
+    assert 3600 < seconds(first.time) < 3660
+    assert windows(records)[-1].baseline.rate == pytest.approx(0.3, rel=0.15)
+
+
+def test_a_warm_up_in_a_flare_is_revised_downward():
+    events = plain_events((1800, 3, 2.7), QUIET, (600, 1.5, 2.7), background=0.2)
+    [first] = alerts(run([events], settings(windows=COARSE)))
+    assert 5400 < seconds(first.time) < 5500
+
+
+def under(sky, *pieces):
+    """`pieces` are (seconds, factor on the source, factor on the background)."""
+    events, start = None, T0
+    for seed, (length, source, background) in enumerate(pieces):
+        part = plain_events(
+            (length, sky * source, 2.7), background=background, start=start, seed=seed
+        )
+        events, start = part if events is None else joined(events, part), start + length
+    return replace(events, event_id=None)
+
+
+@pytest.mark.parametrize("baseline", [None, {"rate": 2}])
+def test_clouds_and_moonlight_are_marked_and_neither_alert_nor_blind(baseline):
+    events = under(2, (3600, 1, 1), (3000, 0.4, 0.4), (1800, 1, 1), (1800, 1, 6), (300, 3, 6))
+    records = run([events], settings(baseline, windows=COARSE))
+    [first] = alerts(records, "initial")
+    assert 10_200 < seconds(first.time) < 10_260
+    by_time = {seconds(window.stop): window for window in windows(records)}
+    assert by_time[3600].state == "quiet" and by_time[4200].state == "degraded"
+    assert "fell" in by_time[4200].quality[0] and "rose" in by_time[9000].quality[0]
+
+
+def test_a_shift_of_the_images_is_marked():
+    messages = night(features=True, background=1.0, runs=3)
+    for events in messages:
+        if isinstance(events, Events):
+            events.features["width"][events.time > T0 + 2400] *= 1.3
+    found = windows(run(messages, settings(windows=COARSE), toy_model()))
+    marked = [seconds(w.stop) for w in found if any("width" in note for note in w.quality)]
+    assert marked and 2400 < marked[0] <= 3000
+
+
+def test_outside_the_trained_zenith_range_shape_alerts_are_held():
+    messages = night(features=True, zenith=(20, 55), flux=2e-10)
+    records = run(messages, settings(windows=COARSE), toy_model(zenith=(0, 35)))
+    last = windows(records)[-1]
+    assert not alerts(records) and last.state == "degraded" and "zenith" in last.quality[0]
+
+
+@pytest.mark.parametrize("features", [False, True])
+def test_a_stored_baseline_alerts_at_dusk_and_outlives_its_model(features, tmp_path):
+    models = (toy_model(0), toy_model(1)) if features else (None, None)
+    path = tmp_path / "baselines.json"
+    write_baselines(path, measure_baselines(night(features=features), settings(), models[0]))
+    stored, config = read_baselines(path), settings(windows=COARSE)
+    assert not alerts(
+        run(night(features=features, seed=1, zenith=(45, 10)), config, models[1], stored)
+    )
+    bright = night(features=features, flux=2e-10, runs=1)
+    assert seconds(alerts(run(bright, config, models[1], stored))[0].time) <= 20
+    if not features:
+        assert stored[STREAM].flux == pytest.approx(2e-11, rel=0.1)
+
+
+def test_a_new_model_takes_over_at_a_run_boundary_and_keeps_the_episode():
+    old, new = toy_model(0), toy_model(1)
+    messages = night(Flare(3000, 2000, 6), features=True, runs=8)
+    engine, records = Engine(settings(windows=COARSE), old), []
+    for message in messages:
+        if isinstance(message, Events) and 3300 < message.time[0] - T0 < 3400:
+            engine.reconfigure(settings(windows=COARSE), new, None)
+        if isinstance(message, RunStart) and message.run == 4:
+            assert engine.status(STREAM).episode is not None
+        records += engine.process(message)
+    assert [a.type for a in alerts(records) if a.type != "update"] == ["initial", "end"]
+    for window in windows(records):
+        assert window.model == (old.id if seconds(window.stop) <= 3900 else new.id)
+
+
+def test_a_restart_with_another_model_and_window_keeps_episode_and_baseline():
+    messages = night(Flare(3000, 2000, 6), features=True, runs=8)
+    half = next(
+        i for i, m in enumerate(messages) if isinstance(m, Events) and m.time[0] > T0 + 3300
+    )
+    before, after = Engine(settings(), toy_model(0)), Engine(settings(windows=COARSE), toy_model(1))
+    records = [record for message in messages[:half] for record in before.process(message)]
+    after.restore(before.snapshot(STREAM))
+    records += run(messages[half:], engine=after)
+    assert [a.type for a in alerts(records) if a.type != "update"] == ["initial", "end"]
+    stops = [seconds(window.stop) for window in windows(records)]
+    assert np.all(np.diff(stops) > 0) and stops[-1] - stops[-2] == 300
+
+
+def test_false_alarms_keep_to_the_set_rate():
+    """At the tolerance, with alpha 5% too low, and set so loosely that there are some."""
+    config = settings(
+        {"rate": 0.25},
+        detection={"hours_per_false_alarm": 0.5},
+        selection={"alpha": 0.2 / 1.05},
+        windows={"step": 600},
+    )
+    records = run([plain_events((40 * 3600, 0.3, 2.7), background=0.3)], config)
+    quiet_hours = sum(window.state != "flaring" for window in windows(records)) / 6
+    assert 0 < len(alerts(records, "initial")) <= quiet_hours / 0.5
+
+
+@pytest.mark.parametrize("method", ["likelihood", "contributions"])
+def test_the_events_contributions_sum_to_their_windows_density(method):
+    engine = Engine(settings(windows={"method": method}), toy_model(), keep_events=True)
+    records = run(night(features=True, runs=2), engine=engine)
+    by_id, found = {w.id: w for w in windows(records)}, engine.take_contributions()
+    assert (
+        len(np.unique(np.concatenate([part.time for part in found])))
+        == engine.status(STREAM).accepted
+    )
+    for part in found:
+        total = part.by_cell[part.cell[part.on]].sum(axis=0)
+        assert total == pytest.approx(by_id[part.window_id].density, rel=1e-5)

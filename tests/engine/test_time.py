@@ -1,0 +1,148 @@
+"""Windows, live time, and what becomes of bad time stamps."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from flarewatch.engine import Engine
+from flarewatch.errors import InputError
+from flarewatch.messages import Events, RunStart, RunStop, StreamKey, Tick, joined
+from flarewatch.records import unix_time
+from flarewatch.simulation import response
+from nights import STREAM, T0, plain_events, run, runs, settings, windows
+
+
+@pytest.mark.parametrize(("length", "step"), [(600, 60), (100, 40), (21, 7)])
+def test_a_window_holds_the_events_of_its_time(length, step):
+    events = plain_events((1500, 2, 2.7), background=0.5, start=T0 + 17)
+    found = windows(run([events], settings(windows={"length": length, "step": step})))
+    stops = np.array([unix_time(window.stop) for window in found])
+    assert np.all(stops % step == 0) and np.all(np.diff(stops) == step)
+    assert stops[0] - step <= events.time[0] and events.time[-1] < stops[-1]
+    for window, stop in zip(found, stops, strict=True):
+        on = events.on[(events.time >= stop - length) & (events.time < stop)]
+        assert (window.n_on, window.n_off) == (on.sum(), (~on).sum())
+        assert window.excess == pytest.approx(on.sum() - 0.2 * (~on).sum())
+        assert window.livetime_estimated and not window.unfolded and window.flux is None
+    assert max(window.livetime for window in found) == length
+
+
+def test_the_day_yields_no_windows_and_no_comparison():
+    nights = [plain_events((1800, 1, 2.7), start=T0 + day * 86400 * 400) for day in (0, 1)]
+    found = windows(run([joined(*nights)]))
+    assert [window.emd is None for window in found] == 2 * ([True] * 10 + [False] * 20)
+    assert len({window.id for window in found}) == 60
+
+
+def test_a_pause_is_dead_time_but_the_lulls_of_a_faint_stream_are_live():
+    busy = runs(run([plain_events((900, 5, 2.7), (120, 0, 2.7), (900, 5, 2.7))]))
+    assert [(r.run, r.livetime) for r in busy] == [(None, 900), (None, 900)]
+    faint = plain_events((20_000, 0.01, 2.7))
+    [whole] = runs(run([faint]))
+    assert whole.livetime == pytest.approx(np.ptp(faint.time), abs=10)
+
+
+def test_run_messages_set_live_time_and_alpha():
+    events = plain_events((700, 2, 2.7), background=1)
+    gap = (T0 + 101, T0 + 233)
+    start = RunStart(STREAM, 7, T0, live_fraction=0.9, alpha=0.25, gaps=(gap,))
+    early, after = events[events.time < T0 + 602], events[events.time >= T0 + 602]
+    engine = Engine(settings())
+    [record] = runs(run([start, early, RunStop(STREAM, 7, T0 + 602), after], engine=engine))
+    in_gap = int(((events.time >= gap[0]) & (events.time < gap[1])).sum())
+    assert record.livetime == pytest.approx((602 - 132) * 0.9)
+    assert (record.run, record.alpha, record.livetime_estimated) == (7, 0.25, False)
+    assert record.n_on + record.n_off == len(early) - in_gap
+    dropped = {"outside the good times": in_gap, "outside any run": len(after)}
+    assert engine.status(STREAM).dropped == dropped
+
+
+def test_exposure_without_events_is_a_zero_and_no_exposure_is_no_value():
+    messages = [
+        RunStart(STREAM, 1, T0, alpha=0.2, response=response(20.0)),
+        RunStop(STREAM, 1, T0 + 600),
+        RunStart(STREAM, 2, T0 + 700, unusable="the target lies at the pointing position"),
+        RunStop(STREAM, 2, T0 + 1300),
+    ]
+    engine = Engine(settings())
+    records = run(messages, engine=engine)
+    empty, unusable = runs(records)
+    assert empty.flux == 0 and empty.flux_upper_limit > 0 and empty.density is None
+    assert unusable.flux is None and unusable.flux_upper_limit is None
+    assert "pointing" in unusable.note and "pointing" in engine.status(STREAM).reason
+    assert len(windows(records)) == 10
+
+
+@pytest.mark.parametrize(
+    ("stamps", "reason"),
+    [
+        ([0.0], "impossible time"),
+        ([np.nan, np.inf, 1e18], "impossible time"),
+        ([T0 + 1e8], "clock fault"),
+        ([T0 + 1e8] * 5, "clock fault"),
+        ([T0 + 2400], "clock fault"),
+    ],
+)
+@pytest.mark.parametrize("row", [0, 400])
+def test_a_wrong_time_stamp_never_moves_the_clock(stamps, reason, row):
+    clean = plain_events((1200, 1, 2.7))
+    bad = replace(clean[: len(stamps)], time=np.array(stamps), event_id=None)
+    engine = Engine(settings())
+    assert run([clean[:row], bad, clean[row:]], engine=engine) == run([clean])
+    assert engine.status(STREAM).dropped == {reason: len(stamps)}
+
+
+def test_a_lone_event_hours_away_is_set_aside():
+    clean = plain_events((1200, 1, 2.7))
+    before, after = (replace(clean[:1], time=np.array([T0 + h * 3600.0])) for h in (-5, 5))
+    assert run([before, clean, after]) == run([clean])
+
+
+def test_repeats_count_once_and_stragglers_count_within_the_lateness():
+    clean = plain_events((600, 10, 2.7))
+    order = np.argsort(clean.time + np.random.default_rng(0).uniform(0, 4.9, len(clean)))
+    engine = Engine(settings())
+    messages = [clean[order[:3000]], clean[order[2995:]], clean[:4]]
+    assert run(messages, engine=engine) == run([clean])
+    assert engine.status(STREAM).dropped == {"repeated": 5, "late": 4}
+
+
+def test_a_tick_closes_the_last_window_and_spares_a_backlog():
+    events = plain_events((900, 5, 2.7))
+    engine, first = Engine(settings()), events.time < T0 + 630
+    assert len(windows(engine.process(events[first]))) == 10
+    assert len(windows(engine.process(Tick(STREAM, 60)))) == 1
+    assert engine.status(STREAM).state == "not observing"
+    assert windows(run([events[~first]], engine=engine))[-1].n_on == (events.time >= T0 + 300).sum()
+    assert engine.status(STREAM).dropped == {}
+
+
+def test_streams_share_nothing():
+    one = plain_events((900, 1, 2.7))
+    other = replace(plain_events((900, 3, 2.2), start=T0 + 1e6), stream=StreamKey("B", "b"))
+    mixed = run([one[:300], other, one[300:]])
+    assert [record for record in mixed if record.target == STREAM.target] == run([one])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"energy": np.full(100, 300.0)}, "GeV"),
+        ({"energy": None}, "no energy"),
+        ({"stream": StreamKey("a", "b" * 1000)}, "characters"),
+    ],
+)
+def test_unusable_events_are_refused_and_leave_no_trace(change, cause):
+    engine = Engine(settings())
+    events = Events(STREAM, T0 + np.arange(100.0), np.ones(100, bool), np.ones(100))
+    with pytest.raises(InputError, match=cause):
+        engine.process(replace(events, **change))
+    assert not engine.streams
+
+
+def test_single_events_in_gev_degrade_the_stream():
+    events = plain_events((200, 1, 3.5))
+    events = replace(events, energy=events.energy * 1000)
+    last = windows(run(events[i : i + 1] for i in range(len(events))))[-1]
+    assert last.state == "degraded" and "GeV" in last.quality[0]
