@@ -10,6 +10,7 @@ import pytest
 from csea import grid
 from csea.model import REGRESSORS, Model, ModelError, Thrown, train_model
 from csea.model.migration import simulated_range, smooth_counts
+from csea.model.zenith import detection_rate
 from flarewatch import simulation
 from flarewatch.simulation.telescope import FEATURES
 
@@ -108,7 +109,7 @@ def test_uneven_throwing_is_noticed():
     model = trained(table)
     assert "thrown evenly" in model.description.notes[0]
     true = simulation.detected_rate(CRAB_LIKE, 45.0) / simulation.detected_rate(CRAB_LIKE, 10.0)
-    assert rate(model.response(45)) / rate(model.response(10)) == pytest.approx(true, rel=0.6)
+    assert rate(model.response(45)) / rate(model.response(10)) == pytest.approx(true, rel=0.15)
     with pytest.raises(ModelError, match="thrown evenly"):
         trained(table, thrown=Thrown(1e9, 2.7, 0.01, 200, 500))
 
@@ -123,6 +124,15 @@ def test_a_simulation_at_a_few_pointings_is_interpolated():
     assert model.zenith_range == (20, 40)
     ratio = rate(model.response(30)) / rate(model.response(20))
     assert ratio == pytest.approx(rates[30] / rates[20], rel=0.02)
+
+
+@pytest.mark.parametrize("step", [0.5, 1, 5])
+def test_rounded_zenith_angles_leave_no_ripple_in_the_rate(step):
+    zenith = simulation.training_table(40_000, zenith=(0, 50))["zenith"]
+    nodes = np.arange(0.0, 51, 2)
+    ratio = detection_rate((zenith / step).round() * step, nodes, "angle")
+    ratio /= [simulation.detected_rate(CRAB_LIKE, node) for node in nodes]
+    assert ratio == pytest.approx(ratio.mean(), rel=0.05)
 
 
 def test_one_pointing_gives_one_response():

@@ -70,6 +70,9 @@ def train_model(
     rows = rows[usable[rows]]
     true = np.asarray(log10_energy, float)[rows]
     _check_energies(true, thrown)
+    notes = []
+    if not usable.all():
+        notes.append(f"{np.count_nonzero(~usable)} events with NaN or a placeholder were left out.")
     columns = {name: np.asarray(column)[rows].astype("f4") for name, column in features.items()}
     columns = {name: column for name, column in columns.items() if np.ptp(column) > 0}
     if not columns:
@@ -77,6 +80,10 @@ def train_model(
     zenith = None if zenith is None else np.asarray(zenith, float)[rows]
     if zenith is not None and np.ptp(np.quantile(zenith, [0.01, 0.99])) < zeniths.MIN_SPREAD:
         zenith = None
+        notes.append(
+            f"The zenith angle spans less than {zeniths.MIN_SPREAD:g} deg, so the model holds for "
+            "that one pointing."
+        )
     inputs, typical = list(columns.values()), None
     if zenith is not None and read_zenith:
         inputs, typical = [*inputs, zenith], float(np.median(zenith))
@@ -87,7 +94,7 @@ def train_model(
             estimator, np.column_stack(inputs), true, weights, typical, seed, progress
         )
         cells = choose_cells(seen.energy, seen.spread)
-        responses, notes = _responses(seen, blind, zenith, cells, thrown, zenith_distribution)
+        responses, doubts = _responses(seen, blind, zenith, cells, thrown, zenith_distribution)
     index = thrown.index if thrown else index
     scale = len(true) / thrown.exposure if thrown else 1
     responses["matrix"] = (responses["matrix"] * scale / grid.power_law(index)).astype(np.float32)
@@ -102,8 +109,6 @@ def train_model(
         "cell_energy": _cell_energies(cells, cell, seen.energy),
         "cell_spread": np.bincount(cell, seen.spread) / np.bincount(cell),
     }
-    if not usable.all():
-        notes.append(f"{np.count_nonzero(~usable)} events with NaN or a placeholder were left out.")
     description = Description(
         regressor=regressor,
         features=list(columns),
@@ -112,7 +117,7 @@ def train_model(
         resolution=resolution,
         events=len(true),
         typical_zenith=typical,
-        notes=notes,
+        notes=notes + doubts,
     )
     return Model(description, arrays)
 
@@ -234,7 +239,7 @@ def _responses(
                     "zenith distribution, or train on a range that was thrown evenly"
                 )
             node_rate = geometric
-            notes.append(f"{uneven}: the area at high energies is taken to grow as 1 / cos^2.")
+            notes.append(f"{uneven}: the area at high energies is taken to grow as 1 / cos.")
         angles, rate = nodes.zenith, np.concatenate([rate, node_rate])
         simulated = np.concatenate([simulated, nodes.simulated])
         migrations = np.concatenate([migrations, nodes.migration])

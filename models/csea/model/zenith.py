@@ -26,7 +26,8 @@ MAX_NODES = 40
 REACH = 0.03
 """A node takes the events this close in log10 of the air mass, and more if they are too few."""
 MIN_EVENTS_PER_NODE = 3000
-MAX_POINTINGS = 30
+MAX_POINTINGS = 7
+MIN_EVENTS_PER_ANGLE = 5
 AREA_MARGIN = 1.5
 
 
@@ -77,27 +78,42 @@ def responses_at_nodes(
 
 def detection_rate(zenith: Floats, nodes: Floats, thrown_in: ZenithDistribution) -> Floats:
     """The share of showers detected at each node, over that share in the whole simulation."""
-    edges = np.linspace(zenith.min(), zenith.max(), 61)
-    counts = np.histogram(zenith, edges)[0]
-    exposure = -np.diff(np.cos(np.radians(edges))) if thrown_in == "cosine" else np.diff(edges)
-    pointings = np.unique(zenith.round(1))
+    pointings, counts = np.unique(zenith.round(1), return_counts=True)
     if len(pointings) <= MAX_POINTINGS:
-        pointings, counts = np.unique(zenith.round(1), return_counts=True)
         log_rate = np.log(counts / counts.mean())
         return np.exp(np.interp(log_air_mass(nodes), log_air_mass(pointings), log_rate))
-    # A stretch without any event, between stretches with many, was not simulated.
-    exposure *= (counts > 0) | (np.median(counts[counts > 0]) < 10)
-    log_rate = np.log(smooth_rate(counts, exposure / exposure.sum()) / len(zenith))
-    # Carried on from the outermost bins' centres to their edges.
-    centers = np.pad((edges[1:] + edges[:-1]) / 2, 1, "reflect", reflect_type="odd")
-    return np.exp(np.interp(nodes, centers, np.pad(log_rate, 1, "reflect", reflect_type="odd")))
+
+    edges = np.linspace(zenith.min(), zenith.max(), 61)
+    centers = (edges[1:] + edges[:-1]) / 2
+    counts, exposure = _counts_and_exposure(zenith, edges)
+    if thrown_in == "cosine":
+        exposure *= np.sin(np.radians(centers))
+    # Most of the fall toward the horizon is a power of the cosine; only the rest is smoothed.
+    powers = np.linspace(-3, 10, 131)
+    trends = np.cos(np.radians(centers)) ** powers[:, None]
+    best = np.argmax(np.log(trends) @ counts - counts.sum() * np.log(trends @ exposure))
+    rest = smooth_rate(counts, trends[best] * exposure / exposure.sum()) / counts.sum()
+    return np.cos(np.radians(nodes)) ** powers[best] * np.interp(nodes, centers, rest)
+
+
+def _counts_and_exposure(zenith: Floats, edges: Floats) -> tuple[Floats, Floats]:
+    """The events in each bin, and the relative number of showers thrown there."""
+    angles = np.unique(zenith)
+    if len(zenith) > MIN_EVENTS_PER_ANGLE * len(angles):
+        # The angles were rounded, so the outermost two may stand for only half a step.
+        inner = zenith[(zenith > angles[0]) & (zenith < angles[-1])]
+        return 1.0 * np.histogram(inner, edges)[0], 1.0 * np.histogram(angles[1:-1], edges)[0]
+    counts = 1.0 * np.histogram(zenith, edges)[0]
+    # Where events are plenty, a stretch without any was not simulated.
+    return counts, 1.0 * ((counts > 0) | (np.median(counts[counts > 0]) < 10))
 
 
 def geometric_rate(nodes: Nodes, rate: Floats) -> Floats | None:
-    """None if `rate` is physically possible; else the rate that the light pool's growth gives.
+    """None if `rate` is physically possible; else the rate for an area that grows as 1 / cos.
 
     Well above all thresholds the effective area grows with the zenith angle, but no faster than
-    1 / cos**2. A rate that clearly implies anything else comes from uneven throwing.
+    1 / cos**2. A rate that clearly implies anything else comes from uneven throwing. The
+    middle of the possible range then errs the least.
     """
     above = np.cumsum(nodes.spectra[:, ::-1], axis=1)[:, ::-1]
     high = np.argmax(above.max(axis=0) < 0.3)
@@ -108,5 +124,5 @@ def geometric_rate(nodes: Nodes, rate: Floats) -> Floats | None:
     growth = area / area[0]
     if np.all((growth > 1 / margin) & (growth < limit * margin)):
         return None
-    geometric = limit / above[:, high]
+    geometric = np.sqrt(limit) / above[:, high]
     return geometric * np.mean(1 / geometric)

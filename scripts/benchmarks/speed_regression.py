@@ -1,0 +1,142 @@
+"""Every regressor, the retained model and `train`, beside their peers. Times are CPU seconds."""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from markdown_table import print_table
+from river.forest import AMFRegressor
+from sklearn import ensemble
+from threadpoolctl import threadpool_limits
+
+from csea import regression
+from csea.model import REGRESSORS, Model
+from csea.regression.forest import flatten
+from csea.regression.scoring import as_columns
+from flarewatch import simulation
+from flarewatch.simulation.telescope import FEATURES
+
+# The peak that the kernel reports for a child would include this script's own size.
+PEAK = """
+import atexit, sys
+atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
+"""
+FLAREWATCH = "from flarewatch.cli import main; main()"
+MONDRIAN = """
+import numpy as np
+from csea import MondrianForestRegressor
+MondrianForestRegressor().fit(*np.load(sys.argv[1]).values())
+"""
+
+
+def events(n, seed):
+    table = simulation.training_table(n, zenith=20.0, seed=seed)
+    return np.column_stack([table[name] for name in FEATURES]), np.log10(table["true_energy"])
+
+
+def timed(function, *arguments, repeat=1):
+    """The least time, and the result."""
+    times = []
+    for _ in range(repeat):
+        start = time.process_time()
+        result = function(*arguments)
+        times.append(time.process_time() - start)
+    return min(times), result
+
+
+def in_process(script, *arguments):
+    """Seconds and peak megabytes of a fresh Python (Linux)."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    command = [sys.executable, "-c", PEAK + script, *map(str, arguments)]
+    status = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return seconds, int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def rms(predicted, true):
+    return f"{np.sqrt(np.mean((predicted - true) ** 2)):.4f}"
+
+
+def regressors():
+    fresh, true = events(20_000, 1)
+    for name in regression.__all__:
+        kind = getattr(regression, name)
+        kind().fit(*events(100, 0)).predict(fresh[:10])  # compiles
+        fits = [timed(kind().fit, *events(n, 0)) for n in (10_000, 100_000)]
+        seconds, (mean, _) = timed(fits[1][1].predict, fresh, True)
+        yield (
+            name,
+            *(f"{fit[0]:.2f}" for fit in fits),
+            f"{len(fresh) / seconds:,.0f}",
+            rms(mean, true),
+        )
+
+
+def forest_scoring():
+    for leaf in (1, 5):
+        peer = ensemble.RandomForestRegressor(30, min_samples_leaf=leaf, random_state=0)
+        scorer = flatten(peer.fit(*events(20_000, 0)))
+        for n in (100, 50_000, 500_000):
+            X = events(n, 1)[0]
+            theirs, expected = timed(peer.predict, X, repeat=2)
+            ours, (mean, _) = timed(lambda X=X, s=scorer: s.predict(as_columns(X)), repeat=2)
+            speeds = (f"{n / seconds:,.0f}" for seconds in (ours, theirs))
+            yield leaf, n, *speeds, f"{theirs / ours:.1f}", np.array_equal(mean, expected)
+
+
+def mondrian_against_river():
+    (X, y), (fresh, true) = events(10_000, 0), events(10_000, 1)
+    ours = regression.MondrianForestRegressor(10, random_state=0)
+    fit, predict = timed(ours.fit, X, y)[0], timed(ours.predict, fresh)
+    yield "ours", f"{fit:.2f}", f"{predict[0]:.3f}", rms(predict[1], true)
+
+    # river is given the feature scaling that our forest finds, which is the best that we know.
+    rows, fresh_rows = (
+        [dict(enumerate(row)) for row in ((x - ours.scorer_.origin) * ours.scorer_.gain).tolist()]
+        for x in (X, fresh)
+    )
+    peer = AMFRegressor(10, seed=0)
+    peer_fit = timed(lambda: list(map(peer.learn_one, rows, y.tolist())))[0]
+    seconds, predicted = timed(lambda: np.array(list(map(peer.predict_one, fresh_rows))))
+    yield "river's AMFRegressor", f"{peer_fit:.2f}", f"{seconds:.3f}", rms(predicted, true)
+    yield "ratio", f"{peer_fit / fit:.0f}", f"{seconds / predict[0]:.0f}", ""
+
+
+def training(folder):
+    fresh = simulation.training_table(1_000_000, seed=1)
+    runs = [(name, n) for name in REGRESSORS for n in (10_000, 100_000)]
+    for name, n in [*runs, ("mlp", 1_000_000)]:
+        table, path = folder / "gamma.parquet", folder / "model.csea"
+        pq.write_table(pa.table(simulation.training_table(n)), table)
+        options = "--energy-column", "true_energy", "--regressor", name, "-o", path
+        seconds, peak = in_process(FLAREWATCH, "train", table, *options)
+        model, size = Model.load(path), 1_000_000 if name == "mlp" else 50_000
+        batch = {key: column[:size] for key, column in fresh.items()}
+        speed = size / timed(model.score, batch, batch["zenith"], repeat=2)[0]
+        file_size = f"{path.stat().st_size / 1e6:.2f}"
+        yield name, n, f"{seconds:.1f}", f"{peak:.0f}", file_size, f"{speed:,.0f}"
+
+
+def main():
+    with threadpool_limits(1), tempfile.TemporaryDirectory() as name:
+        header = "Regressor", "Fit 10,000, s", "Fit 100,000, s", "Predicted/s", "RMS error"
+        print_table("Regressors with their defaults, 8 features", header, regressors())
+        header = "Least leaf", "Events", "Ours/s", "scikit-learn/s", "Ratio", "Equal"
+        print_table("Scoring the same 30 trees, grown on 20,000 events", header, forest_scoring())
+        header = "Forest of 10 trees", "Fit 10,000, s", "Predict 10,000, s", "RMS error"
+        print_table("Mondrian forests", header, mondrian_against_river())
+        np.savez(Path(name) / "events.npz", *events(100_000, 0))
+        peak = in_process(MONDRIAN, Path(name) / "events.npz")[1]
+        print(f"\nFitting 30 Mondrian trees to 100,000 events: {peak:.0f} MB, the whole process.")
+        header = "Regressor", "Events", "`train`, s", "Peak MB", "File MB", "`Model.score`/s"
+        print_table("`flarewatch train` as a whole process", header, training(Path(name)))
+
+
+if __name__ == "__main__":
+    main()
