@@ -45,7 +45,7 @@ class Counts:
         """Variance that the background and its subtraction add to each cell's excess."""
         if not np.any(self.background):
             return np.zeros(len(self.on))
-        alpha = np.sum(self.background_variance) / np.sum(self.background) or 1.0
+        alpha = float(np.sum(self.background_variance) / np.sum(self.background)) or 1.0
         variance = np.asarray(self.background + self.background_variance)
         return borrow_from_neighbours(variance, one_event=alpha * (1 + alpha))
 

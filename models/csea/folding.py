@@ -38,7 +38,7 @@ class Folding:
         seen = np.flatnonzero(detected > 1e-7 * detected.max())
         support = slice(seen[0], seen[-1] + 1)
         matrix = response.matrix[:, support] * reference[support]
-        cells = matrix.any(axis=1)
+        cells = matrix.sum(axis=1) > 0
         noise = counts.noise[cells]
         return cls(
             matrix[cells], counts.excess[cells] + noise, noise, reference[support], cells, support

@@ -13,7 +13,7 @@ from flarewatch.errors import InputError
 from flarewatch.messages import BadData, Events, RunStart, Tick, joined
 from flarewatch.records import unix_time
 from flarewatch.simulation import Flare, Night, Source, simulate_night
-from nights import STREAM, T0, alerts, plain_events, run, settings, toy_model, windows
+from nights import STREAM, T0, alerts, plain_events, run, runs, settings, toy_model, windows
 
 COARSE = {"step": 300}  # fewer windows to unfold, for the same sequential test
 FLUX = {"flux": 2e-11, "index": 2.7}
@@ -192,7 +192,8 @@ def test_a_stored_baseline_alerts_at_dusk_and_outlives_its_model(features, tmp_p
     bright = night(features=features, flux=2e-10, runs=1)
     assert seconds(alerts(run(bright, config, models[1], stored))[0].time) <= 20
     if not features:
-        assert stored[STREAM].flux == pytest.approx(2e-11, rel=0.1)
+        per_run = [record.flux for record in runs(run(night(), config))]
+        assert stored[STREAM].flux == pytest.approx(np.mean(per_run), rel=0.05)
 
 
 def test_a_new_model_takes_over_at_a_run_boundary_and_keeps_the_episode():
@@ -208,6 +209,17 @@ def test_a_new_model_takes_over_at_a_run_boundary_and_keeps_the_episode():
     assert [a.type for a in alerts(records) if a.type != "update"] == ["initial", "end"]
     for window in windows(records):
         assert window.model == (old.id if seconds(window.stop) <= 3900 else new.id)
+
+
+def test_without_runs_a_new_model_takes_over_between_steps_and_loses_no_event():
+    events = [m for m in night(features=True, runs=1, flux=1e-9) if isinstance(m, Events)]
+    engine = Engine(settings(), toy_model(0))
+    for message in (*events[:10], events[10][:100]):
+        engine.process(message)
+    engine.reconfigure(settings(), toy_model(1), None)
+    found = windows(run([events[10][100:], *events[11:]], engine=engine))
+    assert [w.model for w in found[:3]] == [toy_model(0).id, toy_model(1).id, toy_model(1).id]
+    assert engine.status(STREAM).accepted == sum(map(len, events))
 
 
 def test_a_restart_with_another_model_and_window_keeps_episode_and_baseline():

@@ -76,6 +76,10 @@ class Analysis(Section, frozen=True):
     detection: Detection = Detection()
     targets: dict[str, Target] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if len({plain_name(name) for name in self.targets}) < len(self.targets):
+            raise ValueError("two [targets] tables name the same target")
+
     def target(self, name: str) -> Target:
         matches = (t for key, t in self.targets.items() if plain_name(key) == plain_name(name))
         return next(matches, Target())

@@ -3,19 +3,21 @@
 Equal input gives equal records, however the events are batched: a replay equals the live run.
 """
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
 from msgspec import structs
 
 from csea.model import Model
 from flarewatch.config.analysis import Analysis, plain_name
 from flarewatch.engine import snapshot
 from flarewatch.engine.baseline import Baseline
-from flarewatch.engine.clock import MAX_REMEMBERED_IDS
 from flarewatch.engine.context import Context
 from flarewatch.engine.contributions import ContributionLog, Contributions
 from flarewatch.engine.stream import Stream
+from flarewatch.engine.timeline import Timeline
 from flarewatch.engine.watch import Accumulation, Watch
 from flarewatch.engine.windows import SlidingWindows
 from flarewatch.errors import InputError
@@ -27,11 +29,9 @@ from flarewatch.messages import (
     Events,
     Message,
     RunStart,
-    RunStop,
     StreamKey,
-    Tick,
 )
-from flarewatch.records import Record, State, Status
+from flarewatch.records import Record, Status
 
 MAX_STREAMS = 10_000
 MAX_NAME_LENGTH = 200
@@ -65,25 +65,15 @@ class Engine:
         if key not in self.streams and not isinstance(message, Events | RunStart):
             return []
         stream = self.streams.get(key) or self._new_stream(key)
+        if key in self._outdated:
+            if isinstance(message, RunStart):
+                return [*self._take_over(stream), *stream.take(message)]
+            if isinstance(message, Events) and not stream.timeline.in_announced_run:
+                return self._take_over_within(stream, message)
         if isinstance(message, Events):
-            stream.check(message, self._context(key) if self._may_switch(stream, message) else None)
+            stream.check(message, stream.context)
         self.streams[key] = stream
-        records = list(self._switch(stream)) if self._may_switch(stream, message) else []
-        match message:
-            case Events():
-                records += stream.take_events(message)
-            case RunStart():
-                records += stream.start_run(message)
-            case RunStop():
-                records += stream.stop_run(message)
-            case BadData():
-                time = max(stream.sliced_until, message.stop)
-                records += stream.watch.detector.discard(stream.context, message, time)
-            case Tick():
-                records += stream.idle(message.idle)
-            case EndOfInput():
-                records += stream.finish()
-        return records
+        return list(stream.take(message))
 
     def finish(self) -> list[Record]:
         return [record for key in self.streams for record in self.process(EndOfInput(key))]
@@ -101,26 +91,7 @@ class Engine:
             self._attach(key, stream, stream.context.model)
 
     def status(self, key: StreamKey) -> Status:
-        stream = self.streams[key]
-        observation, episode = stream.observation, stream.watch.detector.episode
-        state: State = "not observing"
-        reason = stream.last_unusable
-        if observation is not None and observation.unusable is not None:
-            state = "degraded"
-        elif observation is not None or stream.open:
-            state, reason = stream.watch.state(stream.context, stream.sliced_until)
-        evidence, threshold = stream.watch.evidence(stream.context)
-        return Status(
-            state=state,
-            reason=reason,
-            clock=stream.clock.now,
-            in_run=stream.in_announced_run,
-            episode=None if episode is None else episode.id,
-            evidence=evidence,
-            evidence_threshold=threshold,
-            accepted=stream.accepted,
-            dropped=dict(sorted(stream.dropped.total.items())),
-        )
+        return self.streams[key].status()
 
     def learned_baselines(self) -> dict[StreamKey, Baseline]:
         learned = {key: s.watch.detector.learner.baseline for key, s in self.streams.items()}
@@ -138,8 +109,8 @@ class Engine:
         key, stream, other_model = snapshot.unpack(saved, self._model)
         self._attach(key, stream, self._model)
         if other_model:
-            stream.drop_open("scored by an earlier model")
-            stream.change_cells()
+            stream.timeline.drop_open("scored by an earlier model")
+            stream.timeline.forget_cells()
         stream.watch.recall_latest_window(stream.context)
         self.streams[key] = stream
         return key
@@ -149,43 +120,32 @@ class Engine:
         self._outdated.discard(key)
 
     def _check(self, message: Message) -> None:
-        stream = self.streams.get(message.stream)
-        if stream is None and len(self.streams) >= MAX_STREAMS:
+        new = message.stream not in self.streams
+        if new and len(self.streams) >= MAX_STREAMS:
             raise InputError(f"more than {MAX_STREAMS} streams. Is `target` really a name?")
-        if stream is None and max(map(len, message.stream)) > MAX_NAME_LENGTH:
+        if new and max(map(len, message.stream)) > MAX_NAME_LENGTH:
             raise InputError(f"a stream's name exceeds {MAX_NAME_LENGTH} characters.")
         if isinstance(message, RunStart) and not EARLIEST_TIME <= message.start < LATEST_TIME:
             raise InputError(f"run {message.run} starts at an impossible time. Give Unix seconds.")
         if isinstance(message, BadData) and not message.start <= message.stop < LATEST_TIME:
             raise InputError("bad data need a start and a later stop, in Unix seconds.")
-        if stream is not None and isinstance(message, Events):
-            stuck = len(message) and message.time.max() <= (stream.clock.now or 0)
-            if stuck and len(stream.recent_ids.ids) > MAX_REMEMBERED_IDS:
-                raise InputError(
-                    f"more than {MAX_REMEMBERED_IDS} events within the lateness: a stuck clock?"
-                )
 
     def _context(self, key: StreamKey) -> Context:
-        same_target = {
-            other: baseline
+        telescope, target = map(plain_name, key)
+        by_telescope = {
+            plain_name(other.telescope): baseline
             for other, baseline in self._baselines.items()
-            if plain_name(other.target) == plain_name(key.target)
+            if plain_name(other.target) == target
         }
-        own = (
-            b
-            for k, b in same_target.items()
-            if plain_name(k.telescope) == plain_name(key.telescope)
-        )
-        stored = next(own, None) or next(
-            (b for b in same_target.values() if b.kind == "area"), None
-        )
+        fluxes = (baseline for baseline in by_telescope.values() if baseline.kind == "area")
+        stored = by_telescope.get(telescope) or next(fluxes, None)
         return Context(key, self._analysis, self._analysis.target(key.target), self._model, stored)
 
     def _new_stream(self, key: StreamKey) -> Stream:
         settings = self._analysis.windows
         watch = Accumulation if self._tally_only else Watch
-        stream = Stream(watch(SlidingWindows(settings.length, settings.step)))
-        stream.attach(self._context(key))
+        stream = Stream(Timeline(watch(SlidingWindows(settings.length, settings.step))))
+        stream.timeline.attach(self._context(key))
         stream.watch.log = ContributionLog() if self._keep_events else None
         return stream
 
@@ -197,20 +157,29 @@ class Engine:
             self._outdated.add(key)
             analysis = structs.replace(self._analysis, windows=windows)
             context = replace(context, analysis=analysis, model=model)
-        stream.attach(context)
+        stream.timeline.attach(context)
 
-    def _may_switch(self, stream: Stream, message: Message) -> bool:
-        return message.stream in self._outdated and (
-            isinstance(message, RunStart)
-            or (isinstance(message, Events) and not stream.in_announced_run)
-        )
-
-    def _switch(self, stream: Stream) -> Iterator[Record]:
+    def _take_over(self, stream: Stream) -> list[Record]:
         """Close what is open under the old model or windows. Episodes and baselines carry on."""
-        yield from stream.finish()
-        self._outdated.discard(stream.context.stream)
-        stream.attach(self._context(stream.context.stream))
+        key = stream.context.stream
+        records = list(stream.take(EndOfInput(key)))
+        self._outdated.discard(key)
+        stream.timeline.attach(self._context(key))
         stream.watch.restart_windows(stream.context)
+        return records
+
+    def _take_over_within(self, stream: Stream, events: Events) -> list[Record]:
+        """Without runs, the end of the current window step serves as the boundary."""
+        stream.check(events, self._context(events.stream))
+        step, old_model = stream.watch.windows.step, stream.context.model
+        boundary = math.ceil(stream.timeline.end_of_events / step) * step
+        if old_model is not None and not set(old_model.features) <= set(events.features):
+            boundary = 0  # The events have already moved on to the new model's features.
+        beyond = np.flatnonzero(events.time >= boundary)
+        if not len(beyond):
+            return list(stream.take(events))
+        before = replace(events[: beyond[0]], dropped=events.dropped)
+        return [*stream.take(before), *self._take_over(stream), *stream.take(events[beyond[0] :])]
 
 
 def _model_id(model: Model | None) -> str | None:

@@ -35,7 +35,8 @@ class Announced(Struct):
         spread = fit.index_error or INDEX_SPREAD
         indices = [fit.index - spread, fit.index + spread]
         most = max(sample.counts.excess.sum(), 0) + sample.counts.excess_error
-        return cls(indices, [most / (sample.response.acceptance @ power_law(i)) for i in indices])
+        acceptance = sample.response.acceptance
+        return cls(indices, [float(most / (acceptance @ power_law(i))) for i in indices])
 
     def exceeded_by(self, window: Measurement) -> bool:
         """Compares counts, since a flux above 1 TeV can swing with the fitted index alone."""

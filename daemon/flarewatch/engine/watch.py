@@ -91,6 +91,11 @@ class Watch(Struct, dict=True):
             yield record
         yield from alerts
 
+    def finish(self, context: Context) -> Iterator[Record]:
+        yield from self.close_window(context)
+        if self.log is not None:
+            self.log.flush()
+
     def close_run(
         self, context: Context, start: float, stop: float, note: str | None, **fields: Any
     ) -> Run:
