@@ -8,6 +8,7 @@ import pytest
 
 from command import flarewatch
 from flarewatch.messages import BadData, RunStart, RunStop
+from flarewatch.report.figures import night_figure
 from flarewatch.report.folder import write_report
 from flarewatch.report.nights import by_target
 from flarewatch.report.spectra import flare_and_quiet
@@ -149,3 +150,9 @@ def test_independent_windows_hold_each_second_once(flare_results):
 def test_a_folder_without_results_is_refused(tmp_path):
     assert "windows.jsonl" in flarewatch("report", tmp_path, status=2).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_the_figure_is_drawn_from_the_whole_records(flare_results):
+    write_report(flare_results)
+    [target] = by_target(read_results(flare_results))
+    assert (flare_results / "night.png").read_bytes() == night_figure(target.nights[0])

@@ -12,6 +12,7 @@ HEADINGS: dict[AlertType, str] = {
     "end": "EPISODE ENDED",
     "retraction": "RETRACTED",
 }
+TESTS = {"likelihood": "likelihood test", "emd": "EMD", "ks": "KS"}
 
 
 def describe(alert: Alert) -> str:
@@ -29,6 +30,8 @@ def facts(alert: Alert) -> dict[str, str]:
     """What a shifter needs to decide, by label. What is not known is left out."""
     elapsed = duration(unix_time(alert.time) - unix_time(alert.onset))
     found = {"Since": f"{moment(alert.onset)}, {elapsed} before this alert", "Why": alert.reason}
+    if alert.type in ("initial", "update") and alert.triggers:
+        found["Why"] += f" (fired: {', '.join(TESTS[test] for test in alert.triggers)})"
     if alert.type != "retraction":  # Its numbers rest on bad data.
         found |= {
             "Average" if alert.type == "end" else "Brightness": brightness(alert),

@@ -24,6 +24,7 @@ STYLE = {
     "axes.titlesize": 10.5,
     "axes.titleweight": "bold",
     "axes.titlepad": 5,
+    "axes.titley": 1,  # Letting matplotlib place the titles lays out every tick twice.
     "legend.frameon": False,
     "legend.fontsize": 8.5,
     "savefig.dpi": 110,

@@ -3,15 +3,21 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
 
 from flarewatch.files import replacing
 from flarewatch.fluxpoints import write_flux_points
 from flarewatch.messages import StreamKey
+from flarewatch.records import Alert, Run, Window
 from flarewatch.report.figures import long_term_figure, night_figure
 from flarewatch.report.nights import Observations, by_target
 from flarewatch.report.page import page
 from flarewatch.report.summary import counted, verdict
-from flarewatch.results import read_results
+from flarewatch.results import Results, read_records, read_statuses
+
+CURVES = ("log10_energy", "density", "density_low", "density_high", "dnde", "dnde_low", "dnde_high")
 
 
 def write_report(folder: Path, most_figures: int = 24) -> str:
@@ -21,9 +27,10 @@ def write_report(folder: Path, most_figures: int = 24) -> str:
     """
     if not (folder / "windows.jsonl").exists():
         folder = max((f.parent for f in folder.glob("????-??-??/windows.jsonl")), default=folder)
-    results = read_results(folder)
+    results = _read_without_curves(folder)
     targets = by_target(results)
     nights = nights_by_interest(targets)
+    _restore_curves(folder, nights[:most_figures])
     figures = [(night, night_figure(night)) for night in nights[:most_figures]]
     pictures: dict[StreamKey, list[bytes]] = defaultdict(list)
     for night, png in figures:
@@ -55,3 +62,22 @@ def nights_by_interest(targets: Sequence[Observations]) -> list[Observations]:
         for night in target.nights
     ]
     return [night for _, night in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _read_without_curves(folder: Path) -> Results:
+    """The windows' curves are nearly all of a folder, and only the nights drawn need them."""
+    no_curves: dict[str, Any] = dict.fromkeys(CURVES)
+    return Results(
+        [replace(window, **no_curves) for window in read_records(folder, Window)],
+        list(read_records(folder, Run)),
+        list(read_records(folder, Alert)),
+        read_statuses(folder),
+    )
+
+
+def _restore_curves(folder: Path, nights: Sequence[Observations]) -> None:
+    wanted = {window.id: window for night in nights for window in night.windows}
+    for whole in read_records(folder, Window):
+        if whole.id in wanted:
+            for name in CURVES:
+                setattr(wanted[whole.id], name, getattr(whole, name))

@@ -115,7 +115,7 @@ def _quality(target: Observations, status: Status | None) -> dict[str, str]:
     unused = Counter(run.note for run in target.runs if not run.livetime).most_common()
     warnings = [f"{flag} in {counted(n, 'window')}" for flag, n in flags]
     warnings += [f"{counted(n, 'run')} not analysed: {note}" for note, n in unused]
-    if any(window.density and not window.unfolded for window in windows):
+    if any(not window.unfolded for window in windows):
         warnings.append("energies are taken at face value, not unfolded")
     return {
         "Last state": _state(target, status),

@@ -44,7 +44,9 @@ def compare(flux_axes: Axes, density_axes: Axes, chosen: dict[str, Window]) -> N
         axes.set(xscale="log", xlim=span, ylim=(bottom, headroom), xlabel="Energy (TeV)")
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if span[1] < 300 * span[0] else (1,)))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda energy, _: f"{energy:g}"))
-        axes.xaxis.set_minor_formatter("")
+        axes.xaxis.minorticks_off()
+        if top > 30 * bottom:
+            axes.yaxis.minorticks_off()
         axes.legend(loc="upper right", borderaxespad=0)
 
 

@@ -62,9 +62,12 @@ def episode_facts(episode: Episode, target: Observations) -> dict[str, str]:
         facts["First alert"] = f"{moment(first.time)}, {delay} later"
     if episode.alerts and not episode.open:
         last = episode.alerts[-1]
-        facts["Retracted" if episode.retracted else "Ended"] = f"{moment(last.time)}: {last.reason}"
-    else:
-        facts["Still on at" if episode.open else "Ended"] = moment(iso_time(episode.stop))
+        label = "Retracted" if episode.retracted else "Declared over"
+        facts[label] = f"{moment(last.time)}: {last.reason}"
+    elif episode.windows:
+        latest = episode.windows[-1]
+        label = "Still on" if episode.open else "Declared over"
+        facts[label] = f"{moment(latest.stop)}, at {level(latest)}"
     if not episode.retracted and (peak := _peak(episode.windows)):
         facts["Peak"] = f"{level(peak)}, in the window to {peak.stop[11:19]}"
         if peak.significance is not None:

@@ -88,13 +88,14 @@ def evidence(axes: Axes, night: Observations) -> None:
     axes.set(title="Evidence for a flare", ylabel="nats")
     if np.isnan(value).all():
         return say_why_empty(axes, "Not watched: no quiet level is known yet")
-    axes.plot(time, value, color=BLUE, lw=1.3, label="likelihood test")
+    axes.plot(time, value, ".-", color=BLUE, lw=1.3, ms=2, label="likelihood test")
     axes.plot(time, threshold, ":", color=RED, label="alert threshold")
     top = np.nanmax([value, threshold])
     if top > 50:
         axes.set_yscale("symlog", linthresh=10)
         axes.yaxis.set_major_formatter(FuncFormatter(lambda nats, _: f"{nats:g}"))
         axes.yaxis.minorticks_off()
+        top *= 2
     axes.set_ylim(0, 1.3 * top)
     return None
 
@@ -152,9 +153,13 @@ def distances(axes: Axes, night: Observations) -> None:
 
 def data_quality(axes: Axes, night: Observations) -> None:
     axes.set(title="Background", ylabel="per minute")
-    time, rate = _series(night.windows, lambda w: 60 * w.n_off / w.livetime if w.livetime else None)
+    time, rate = _series(  # The number of OFF regions can change from run to run.
+        night.windows, lambda w: 60 * w.alpha * w.n_off / w.livetime if w.livetime else None
+    )
     if any(window.n_off for window in night.windows):
-        axes.plot(time, rate, color=GREY, lw=1.3, label="OFF events")
+        axes.plot(
+            time, rate, ".-", color=GREY, lw=1.3, ms=2, label="OFF events, scaled to the ON region"
+        )
         axes.set_ylim(0, 1.2 * float(np.nanmax(rate)))
         axes.yaxis.set_major_locator(MaxNLocator(3))
     else:
@@ -165,6 +170,7 @@ def data_quality(axes: Axes, night: Observations) -> None:
 
 
 def mark_episodes(axes: Axes, night: Observations, labelled: bool) -> None:
+    room_from = {True: 0.0, False: 0.0}  # in the row of first alerts, and in that of the others
     for episode in night.episodes:
         color = GREY if episode.retracted else RED
         axes.axvspan(*days([episode.start, episode.stop]), color=color, alpha=0.08, lw=0)
@@ -175,7 +181,8 @@ def mark_episodes(axes: Axes, night: Observations, labelled: bool) -> None:
             first = alert.type == "initial"
             height = 0.91 if labelled and not first else 1  # below the first alert's label
             axes.axvline(time / 86400, ymax=height, color=color, lw=1.2 if first else 0.5)
-            if labelled:
+            if labelled and time >= room_from[first]:
+                room_from[first] = time + (0.15 if first else 0.08) * (night.stop - night.start)
                 axes.annotate(
                     f"alert {alert.time[11:19]}" if first else ALERT_MARKS[alert.type],
                     (time / 86400, 1),
