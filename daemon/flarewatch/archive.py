@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from flarewatch.baselines import measure_baselines, read_baselines, write_baselines
 from flarewatch.config import Config
 from flarewatch.config.analysis import plain_name
@@ -34,7 +36,7 @@ def replay_files(
     stored = read_baselines(config.baseline) if config.baseline else {}
     engine = Engine(config, model, stored, keep_events=contributions)
     digest = Digest()
-    with _blaming(files):
+    with _blaming(files), threadpool_limits(1):  # The matrices are too small to gain from threads.
         messages = read_messages(files, config, model.features if model else ())
         replay(messages, engine, out, digest.note, stored=stored, contributions=contributions)
 

@@ -25,7 +25,10 @@ class Rows:
         return len(self.time)
 
     def __getitem__(self, rows: slice | Integers) -> "Rows":
-        return Rows({name: column[rows] for name, column in self.columns.items()}, self.streams)
+        columns = self.columns.items()
+        if isinstance(rows, slice):
+            return Rows({name: column[rows] for name, column in columns}, self.streams)
+        return Rows({name: column.take(rows) for name, column in columns}, self.streams)
 
     @property
     def time(self) -> Floats:
@@ -34,7 +37,7 @@ class Rows:
     def sorted(self) -> "Rows":
         if (self.time[1:] >= self.time[:-1]).all():
             return self
-        return self[np.argsort(self.time, kind="stable")]
+        return self[np.argsort(self.time)]
 
     def events(self) -> list[Events]:
         """One batch for each stream, with its rows in their present order."""

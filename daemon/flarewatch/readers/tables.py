@@ -1,14 +1,13 @@
 """Event tables in any format and any row order, checked and cut into pieces for the timeline."""
 
 import math
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +25,7 @@ from flarewatch.readers.paths import naming
 from flarewatch.readers.plausibility import Plausibility
 from flarewatch.readers.reasons import only_dropped
 from flarewatch.readers.rows import Rows
-from flarewatch.readers.spool import spool
+from flarewatch.readers.spool import Spool
 from flarewatch.readers.streams import Streams
 from flarewatch.readers.timeline import Piece
 
@@ -107,7 +106,7 @@ def table_pieces(
 
     A Parquet file in time order is then read in place. Others are sorted through a spool file.
     """
-    file: BinaryIO = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    spool = resources.enter_context(closing(Spool()))
     pieces: list[Piece] = []
     runs: list[tuple[RunStart, float]] = []
     dropped: Counter[tuple[StreamKey, str]] = Counter()
@@ -126,11 +125,11 @@ def table_pieces(
             plausibility = Plausibility()
             for batch in rows:
                 plausibility.add(batch.time, batch.columns.get("energy"))
-                pieces += spool(batch, file)
+                spool.add(batch)
             plausibility.check(source.mapping.columns)
         runs += source.table.runs
         dropped += source.table.dropped
-    return _run_pieces(runs, streams) + pieces + _drop_pieces(dropped, streams)
+    return _run_pieces(runs, streams) + pieces + spool.pieces() + _drop_pieces(dropped, streams)
 
 
 def _can_stream(spans: Floats, others: list[tuple[float, float]]) -> bool:

@@ -40,8 +40,8 @@ def numbers(column: pa.Array) -> Floats:
     except pa.ArrowNotImplementedError as error:
         raise InputError(f"holds {column.type}, not numbers. Give one number a row.") from error
     except pa.ArrowInvalid:
-        cure = "Write plain numbers, without units or thousands separators."
-        return to_numpy(_cast(tidy(column), pa.float64(), "a number", cure))
+        complaint = "is not a number. Write plain numbers, without units or thousands separators."
+        return to_numpy(_cast(tidy(column), pa.float64(), column, complaint))
 
 
 def clock_readings(column: pa.Array, time_format: str) -> Floats:
@@ -79,9 +79,9 @@ def _text_readings(text: pa.Array, time_format: str) -> Floats:
         (r"([T ][\d:.]+)$", r"\1Z"),
     ):
         iso = pc.replace_substring_regex(iso, spelling, standard)
-    cure = "Write ISO 8601, year first, as in 2024-01-31T22:05:00Z, or Unix seconds."
-    stamps = _seconds(_cast(iso, pa.timestamp("us", "UTC"), "a time", cure))
-    counts = _cast(pc.if_else(dated, None, text), pa.float64(), "a time", cure)
+    complaint = "is not a time. Write Unix seconds, or the year first: 2024-01-31T22:05:00Z."
+    stamps = _seconds(_cast(iso, pa.timestamp("us", "UTC"), text, complaint))
+    counts = _cast(pc.if_else(dated, None, text), pa.float64(), text, complaint)
     return np.where(np.isnan(stamps), clock_readings(counts, time_format), stamps)
 
 
@@ -95,19 +95,20 @@ def _seconds(stamps: pa.Array) -> Floats:
     return seconds
 
 
-def _cast(text: pa.Array, kind: pa.DataType, what: str, cure: str) -> pa.Array:
-    """Cast, or name the first value that stands in the way."""
+def _cast(text: pa.Array, kind: pa.DataType, written: pa.Array, complaint: str) -> pa.Array:
+    """Cast, or name the first value that stands in the way, as it was `written`."""
     try:
         return text.cast(kind)
     except pa.ArrowInvalid as error:
-        while len(text) > 1:
-            half = len(text) // 2
+        good, bad = 0, len(text)
+        while bad - good > 1:
+            middle = (good + bad) // 2
             try:
-                text[:half].cast(kind)
-                text = text[half:]
+                text[good:middle].cast(kind)
+                good = middle
             except pa.ArrowInvalid:
-                text = text[:half]
-        raise InputError(f"holds {text[0].as_py()[:60]!r}, which is not {what}. {cure}") from error
+                bad = middle
+        raise InputError(f"holds {written[good].as_py()[:60]!r}, which {complaint}") from error
 
 
 def labels(column: pa.Array) -> tuple[list[str], Integers]:

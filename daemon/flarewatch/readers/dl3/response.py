@@ -116,7 +116,7 @@ def safe_cells(aeff: Hdu, area: Floats) -> Mask:
     if not len(simulated):
         return np.zeros(len(CELL_CENTERS), bool)
     low, high = (aeff.header.get(key, 0) for key in ("LO_THRES", "HI_THRES"))
-    low = np.log10(low) if low > 0 else grid.CENTERS[area >= THRESHOLD_AREA * area.max()][0]
+    low = np.log10(low) if low > 0 else grid.EDGES[np.argmax(area >= THRESHOLD_AREA * area.max())]
     low = max(low, simulated[0] - grid.STEP / 2)
     high = min(np.log10(high) if high > 0 else np.inf, simulated[-1] + grid.STEP / 2)
     rounding = 1e-6

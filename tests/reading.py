@@ -1,0 +1,26 @@
+"""Calling the readers with a configuration given in place."""
+
+from functools import reduce
+
+import msgspec
+
+from flarewatch.config import Config
+from flarewatch.messages import Events, joined
+from flarewatch.readers import read_messages
+
+
+def read(*paths, features=(), **sections):
+    return list(read_messages(paths, msgspec.convert(sections, Config), features))
+
+
+def events_by_stream(messages):
+    batches = {}
+    for message in messages:
+        if isinstance(message, Events) and len(message):
+            batches.setdefault(message.stream, []).append(message)
+    return {stream: reduce(joined, parts) for stream, parts in batches.items()}
+
+
+def only_events(*paths, **options):
+    (events,) = events_by_stream(read(*paths, **options)).values()
+    return events
