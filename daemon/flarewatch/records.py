@@ -109,7 +109,7 @@ class Alert(Struct, kw_only=True):
     target: str
     time: str
     onset: str
-    since: str | None = None  # the onset, or for an update the start of the latest window
+    since: str | None = None  # the onset, or on a brightening the start of the latest window
     triggers: list[Trigger]
     reason: str
     false_alarms_per_year: float | None  # per year of live time

@@ -18,7 +18,7 @@ from csea.response import Response
 from csea.spectrum import MIN_SIGNAL_TO_NOISE, Spectrum
 
 BENDS = 22
-ACCEPTANCE_MODES = 8  # about the degrees of freedom of a smoothed training spectrum
+ACCEPTANCE_MODES = 8  # the most degrees of freedom that a smoothed training spectrum has
 
 ROUGHNESS = np.geomspace(0.1, 60, 20)
 """Candidates for how much the local spectral index wanders within one decade."""
@@ -144,9 +144,14 @@ def _sampling_correction(
     """
     scatter = np.sqrt(sampling)
     undone = covariance @ tangent.leverage @ (folding.matrix * tangent.weights * scatter)
-    smooth = basis[:, :ACCEPTANCE_MODES] / scatter[:, None]
+    weight = 1 / scatter
+    weight[[0, -1]] *= 1e-3  # The outermost bins may be only partly covered.
+    modes, triangle = np.linalg.qr(basis[:, :ACCEPTANCE_MODES] * weight[:, None])
+    # The smoothing kept the noise of those modes that the acceptance visibly contains.
+    contained = np.abs(modes.T @ (weight * np.log(sampling))) > 1
+    kept = min(max(np.flatnonzero(contained).max(initial=0) + 1, 3), len(contained))
     remaining = -undone
-    remaining[:ACCEPTANCE_MODES] += np.linalg.solve(smooth.T @ smooth, smooth.T)
+    remaining[:kept] += np.linalg.solve(triangle[:kept, :kept], modes[:, :kept].T)
     return remaining @ remaining.T - undone @ undone.T
 
 

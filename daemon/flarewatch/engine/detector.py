@@ -132,14 +132,15 @@ class Detector(Struct, dict=True):
             yield self._alert(context, self.episode, "update", stop, "it has brightened", window)
         elif new:
             reason = "the shape of its spectrum has changed"
-            yield self._alert(context, self.episode, "update", stop, reason, window)
+            whole = self._since_onset(context, self.episode) or window
+            yield self._alert(context, self.episode, "update", stop, reason, whole)
 
     def end(self, context: Context, time: float, reason: str) -> Iterator[Alert]:
         episode, self.episode = self.episode, None
         if episode is None:
             return
         if episode.announced is not None:
-            whole = None if episode.tally is None else self.measure(context, episode.tally)
+            whole = self._since_onset(context, episode)
             yield self._alert(context, episode, "end", time, reason, whole)
         self.ended, episode.tally, self.history = episode, None, History()
 
@@ -197,10 +198,13 @@ class Detector(Struct, dict=True):
         episode.collect(self.search)
         if episode.announced is None:
             yield from self._announce(context, episode, time)
-        elif new and episode.tally is not None:
+        elif new:
             reason = "the likelihood test confirms it"
-            whole = self.measure(context, episode.tally)
+            whole = self._since_onset(context, episode)
             yield self._alert(context, episode, "update", time, reason, whole)
+
+    def _since_onset(self, context: Context, episode: Episode) -> Measurement | None:
+        return None if episode.tally is None else self.measure(context, episode.tally)
 
     def _open(self, context: Context, tally: Tally, time: float) -> Episode:
         self.learner.forget_recent()
@@ -211,17 +215,14 @@ class Detector(Struct, dict=True):
         self, context: Context, episode: Episode, time: float, window: Measurement | None = None
     ) -> Iterator[Alert]:
         """Send the first alert, unless the target is muted or the flare is still too faint."""
-        if context.target.mute or episode.tally is None:
+        if context.target.mute:
             return
-        for measurement in (self.measure(context, episode.tally), window):
+        for measurement in (self._since_onset(context, episode), window):
             if measurement is None:
                 continue
             least = context.target.min_flux
             if least is None or measurement.flux is None or measurement.flux >= least:
-                reason = "it is brighter than its quiet level allows"
-                if "likelihood" not in episode.triggers:
-                    reason = "its spectrum has changed, and part of it is too bright"
-                yield self._alert(context, episode, "initial", time, reason, measurement)
+                yield self._alert(context, episode, "initial", time, episode.cause, measurement)
                 return
 
     def _alert(

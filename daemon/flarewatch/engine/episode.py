@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from csea.arrays import Floats
 from csea.grid import power_law
+from csea.sequential import BRIGHTNESS, HARDENING
 from flarewatch.engine.baseline import INDEX_SPREAD
 from flarewatch.engine.measurement import Measurement
 from flarewatch.engine.search import Search
@@ -75,6 +76,14 @@ class Episode(Struct):
     confirmed_from: float = 0.0
     announced: Announced | None = None
     alerts: int = 0
+
+    @property
+    def cause(self) -> str:
+        if self.template is None:
+            return "its spectrum has changed, and part of it is too bright"
+        if BRIGHTNESS[self.template] < 1.5 and HARDENING[self.template] > 0:
+            return "its high energies are brighter than its quiet level allows"
+        return "it is brighter than its quiet level allows"
 
     def add(self, piece: Tally, search: Search) -> None:
         self.tally = extended(self.tally, piece).compacted()

@@ -54,10 +54,13 @@ class Expectation:
         """sqrt(2 log L) of the flare template that fits best, over the tolerated baseline."""
         sample = tally.sample()
         background = sample.counts.noise / (1 + alpha)
-        payoffs, cost = self._stakes(
-            self._templates_under(sample.response), background, alpha, tally.livetime
-        )
-        return float(np.sqrt(2 * max((payoffs @ tally.counts.ravel() - cost).max(), 0)))
+        quiet, surplus, signal = self._templates_under(sample.response)
+        best = 0.0
+        for strength in (1, 0.3, 0.1, 0.03):  # The flare may fill only part of the tally.
+            templates = quiet, strength * surplus, signal
+            payoffs, cost = self._stakes(templates, background, alpha, tally.livetime)
+            best = max(best, float((payoffs @ tally.counts.ravel() - cost).max()))
+        return float(np.sqrt(2 * best))
 
     def band_in_excess(self, tally: Tally, clearing: float) -> bool:
         """Is any of a few energy bands clearly brighter than the tolerance allows?"""

@@ -109,9 +109,11 @@ class Learner(Struct):
 
 
 def background_ratio(now: Tally, before: Tally) -> tuple[float, float]:
-    """How the OFF rate changed beyond what the response explains, and the error if it did not."""
+    """How the OFF rate changed beyond what the zenith can explain, and the error if it did not."""
     if not before.n_off:
         return 1.0, 0.0
-    expected = before.background * now.cosmic_rays / before.cosmic_rays
+    scales = now.cosmic_rays / before.cosmic_rays, now.livetime / before.livetime
+    low, high = sorted(before.background * scale for scale in scales)
+    expected = min(max(now.background, low), high)
     n_expected = expected * before.n_off / before.background
     return now.background / expected, math.sqrt(1 / n_expected + 1 / before.n_off)

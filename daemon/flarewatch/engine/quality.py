@@ -33,30 +33,35 @@ OFF_RATE = "OFF rate"
 class Series(Struct, dict=True):
     """One quantity's readings since it last changed. They rebuild its detector after a restart."""
 
-    readings: list[float] = []
+    readings: list[tuple[float, float]] = []
 
     def __post_init__(self) -> None:
         self._detector: ADWIN | None = None
 
-    def change(self, reading: float, smallest: float) -> float:
-        """Take a reading. Returns the step in level if ADWIN finds one that matters, else 0."""
+    def change(self, reading: float, smallest: float, foreseen: float = 0.0) -> float:
+        """Take a reading. Returns the step in level if ADWIN finds one that matters, else 0.
+
+        A step counts only as far as it lies outside the range from 0 to the step in `foreseen`.
+        """
         if len(self.readings) >= MAX_READINGS:
             self.readings, self._detector = self.readings[MAX_READINGS // 2 :], None
         if self._detector is None:
             from river.drift import ADWIN  # takes most of a second
 
             self._detector = ADWIN(clock=1, min_window_length=3, grace_period=8)
-            for earlier in self.readings:
+            for earlier, _ in self.readings:
                 self._detector.update(earlier / smallest * 4)
-        self.readings.append(reading)
+        self.readings.append((reading, foreseen))
         # ADWIN's bound has an absolute term, which this scale puts near `smallest`.
         self._detector.update(reading / smallest * 4)
         if not self._detector.drift_detected:
             return 0.0
         recent = max(min(int(self._detector.width), len(self.readings) // 2), 1)
-        step = float(np.mean(self.readings[-min(recent, 5) :]) - np.mean(self.readings[:-recent]))
+        readings = np.array(self.readings)
         self.readings, self._detector = [], None
-        return step if abs(step) >= smallest else 0.0
+        step, explained = readings[-min(recent, 5) :].mean(axis=0) - readings[:-recent].mean(axis=0)
+        step -= np.clip(step, min(explained, 0), max(explained, 0))
+        return float(step) if abs(step) >= smallest else 0.0
 
 
 class Quality(Struct):
@@ -91,9 +96,8 @@ class Quality(Struct):
                 self.images.append(images.of_background)
         self.seconds += piece.livetime
         self.cosmic_rays += piece.cosmic_rays
-        if piece.n_off:
-            self.n_off += piece.n_off
-            self.background += piece.background
+        self.n_off += piece.n_off
+        self.background += piece.background
         if self.seconds >= PERIOD and self.n_off >= MIN_EVENTS:
             self._read_rate(piece.stop)
             if model is not None and self.images:
@@ -120,9 +124,8 @@ class Quality(Struct):
 
     def _read_rate(self, time: float) -> None:
         series = self.series.setdefault(OFF_RATE, Series())
-        if step := series.change(
-            math.log(self.background / self.cosmic_rays), SMALLEST_RATE_CHANGE
-        ):
+        rate, foreseen = (math.log(x / self.seconds) for x in (self.background, self.cosmic_rays))
+        if step := series.change(rate, SMALLEST_RATE_CHANGE, foreseen):
             words = "rose (moonlight, or a clearing sky?)" if step > 0 else "fell (clouds?)"
             self.marks[OFF_RATE] = f"the OFF rate {words}", time + MARK_LASTS
 

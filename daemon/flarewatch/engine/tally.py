@@ -20,7 +20,8 @@ class Tally(Struct, frozen=True):
     Attributes:
         counts: Two rows of cells: ON events, and OFF events times alpha.
         background_variance: The sum of alpha**2 over the OFF events.
-        cosmic_rays: Proportional to the background that the responses would predict.
+        cosmic_rays: Proportional to the background, if it followed the response to gamma rays.
+            Real backgrounds lie between that and a constant rate.
         estimated: Whether any of the live time was estimated from the events themselves.
     """
 
@@ -48,7 +49,7 @@ class Tally(Struct, frozen=True):
         n_off = float(on_off[1].sum())
         counts = on_off.astype(float)
         counts[1] *= alpha
-        cosmic_rays = alpha * livetime * float(conditions.cosmic_rays.sum())
+        cosmic_rays = livetime * float(conditions.cosmic_rays.sum())
         livetimes = {conditions: livetime}
         return cls(
             start,
