@@ -15,22 +15,22 @@ from csea.regression.scoring.mondrian import Scorer
 
 def test_mondrian_node_weights_worked_by_hand():
     # The root holds [0, 4] and splits at 2; its right child holds [3, 4] and splits at 3.5.
-    boxes = np.array([[0, 4], [0, 1], [3, 4], [3, 3], [4, 4]], np.float32)[..., None]
+    nodes = np.array([[1, 2, 0, 0], [1, 1, 0, 0], [3, 4, 0, 0], [3, 3, 0, 0], [4, 4, 0, 0]], "u4")
+    nodes.view(np.float32)[[0, 2], 3] = 2, 3.5
     tree = Scorer(
         origin=np.zeros(1),
         gain=np.ones(1),
-        depth=np.array([3]),
-        roots=np.array([0]),
-        links=np.array([[0, 1], [0, 0], [0, 3], [0, 0], [0, 0]], np.uint32),
-        threshold=np.array([2, 0, 3.5, 0, 0], np.float32),
-        wait=np.log(np.array([2, 1, 4, 1, 1], np.float32)),
-        boxes=boxes,
-        moments=np.array([[4, 16], [0, 0], [8, 4], [6, 0], [10, 0]], float),
+        roots=np.zeros(1, np.uint32),
+        nodes=nodes,
+        moments=np.array([[4, 32], [0, 0], [8, 68], [6, 36], [10, 100]], float),
+        links=np.array([[0, 0], [0, 0], [0, 1], [2, 1], [2, 1]], np.uint32),
+        wait=np.log(np.array([2, 4], np.float32)),
+        boxes=np.array([[[0], [4]], [[3], [4]]], np.float32),
     )
     # At 5 the root separates with 1 - 1/2 and its child with 1 - 1/4, which leaves 1/8 to the leaf.
     # At 2.5 only the child's box is missed, by 0.5: 1 - 4**-0.5. At 4 no box is.
     points = np.array([[5, 2.5, 4]], np.float32)
-    expected = [[1 / 2, 3 / 8, 1 / 8], [0, 1 / 2, 1 / 2], [0, 0, 1]]
+    expected = [[1 / 8, 3 / 8, 1 / 2], [1 / 2, 1 / 2, 0], [1, 0, 0]]
     assert tree.mixture(points)[0] == pytest.approx(np.array(expected))
     mean, std = tree.predict(points)
     assert mean == pytest.approx([6.25, 7, 10])
@@ -40,11 +40,34 @@ def test_mondrian_node_weights_worked_by_hand():
 def test_mondrian_splits_follow_the_sides_of_the_box():
     X, y = np.array([[0, 0], [3, 1.0]]), [0, 1]
     forest = r.MondrianForestRegressor(3000, 2, scaling=None, random_state=0).fit(X, y).scorer_
-    feature = forest.links[forest.roots, 0]
+    feature = forest.nodes[forest.roots, 2]
     assert np.mean(feature == 0) == pytest.approx(3 / 4, abs=0.03)
-    assert stats.kstest(forest.wait[forest.roots], stats.expon(scale=1 / 4).cdf).pvalue > 0.01
-    cuts = forest.threshold[forest.roots][feature == 0]
+    assert stats.kstest(forest.wait, stats.expon(scale=1 / 4).cdf).pvalue > 0.01
+    cuts = forest.nodes.view(np.float32)[forest.roots, 3][feature == 0]
     assert stats.kstest(cuts, stats.uniform(-1.5, 3).cdf).pvalue > 0.01
+
+
+def test_deeper_mondrian_splits_follow_their_own_boxes_too():
+    X = np.random.default_rng(0).random((12, 3)) ** 3
+    forest = r.MondrianForestRegressor(500, 2, None, random_state=0).fit(X, X[:, 0]).scorer_
+    splits = forest.nodes[forest.nodes[:, 0] != forest.nodes[:, 1]]
+    lower, sides = forest.boxes[:, 0], forest.boxes[:, 1] - forest.boxes[:, 0]
+    assert stats.kstest(forest.wait * sides.sum(axis=1), stats.expon.cdf).pvalue > 0.01
+    along = (splits.view(np.float32)[:, 3:] - lower + sides.cumsum(axis=1) - sides)[
+        np.arange(len(splits)), splits[:, 2]
+    ]
+    assert stats.kstest(along / sides.sum(axis=1), stats.uniform.cdf).pvalue > 0.01
+
+
+def test_mondrian_predictions_are_the_moments_of_the_mixture():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 5, (300, 3))  # many events coincide
+    forest = r.MondrianForestRegressor(4, random_state=0).fit(X, rng.normal(X.sum(axis=1))).scorer_
+    points = rng.normal(2, 2, (3, 600)).astype(np.float32)
+    (weights, means, stds), (mean, std) = forest.mixture(points), forest.predict(points)
+    assert weights.sum(axis=1) == pytest.approx(1)
+    assert (weights * means).sum(axis=1) == pytest.approx(mean, abs=1e-5)
+    assert (weights * (means**2 + stds**2)).sum(axis=1) == pytest.approx(mean**2 + std**2, 1e-5)
 
 
 @pytest.mark.parametrize("interval", ["simple", "mixture"])

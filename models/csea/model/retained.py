@@ -21,7 +21,7 @@ DEFAULT_REGRESSOR = "mlp"
 
 UNITS = {"energy": "log10(E / TeV)", "zenith": "deg", "area": "cm2"}
 
-CHUNK = 16384
+CHUNK = 16_000
 """Events scored at a time, so that their features stay in the processor's cache."""
 MAX_CACHED_RESPONSES = 256
 

@@ -28,8 +28,34 @@ class Scorer(NamedTuple):
     def predict(self, columns: Floats) -> tuple[Floats, Floats]:
         sums = np.zeros((2, columns.shape[1]))
         _add_leaves(columns, *self, self.nodes.view(np.float32), sums)
-        mean, square = sums / len(self.roots)
-        return mean, np.sqrt(np.maximum(square - mean**2, 0))
+        return mean_and_std(sums / len(self.roots))
+
+
+def mean_and_std(moments: Floats) -> tuple[Floats, Floats]:
+    mean, square = moments
+    return mean, np.sqrt(np.maximum(square - mean**2, 0))
+
+
+@compiled
+def descend(
+    columns: Floats, start: int, root: int, nodes: Integers, thresholds: Floats, at: Integers
+) -> None:
+    """Fill `at` with the leaves of the events from `start` on."""
+    # Unsigned indices spare numba's test for counting from the end.
+    moving = np.empty(len(at), np.uint32)
+    for i in range(len(at)):
+        at[i], moving[i] = root, i
+    remaining = len(at)
+    while remaining:
+        kept = np.uint64(0)
+        for slot in range(remaining):
+            event = moving[slot]
+            node = at[event]
+            value = columns[nodes[node, 2], np.uint64(start) + event]
+            child = nodes[node, np.uint64(value > thresholds[node, 3])]
+            at[event], moving[kept] = child, event
+            kept += np.uint64(child != node)
+        remaining = int(kept)
 
 
 @compiled
@@ -41,25 +67,11 @@ def _add_leaves(
     thresholds: Floats,
     sums: Floats,
 ) -> None:
-    # Unsigned indices spare numba's test for counting from the end.
     at = np.empty(BLOCK, np.uint32)
-    moving = np.empty(BLOCK, np.uint32)
     for root in roots:
         for start in range(0, columns.shape[1], BLOCK):
             size = min(BLOCK, columns.shape[1] - start)
-            for i in range(size):
-                at[i], moving[i] = root, i
-            remaining = size
-            while remaining:
-                kept = np.uint64(0)
-                for slot in range(remaining):
-                    event = moving[slot]
-                    node = at[event]
-                    value = columns[nodes[node, 2], np.uint64(start) + event]
-                    child = nodes[node, np.uint64(value > thresholds[node, 3])]
-                    at[event], moving[kept] = child, event
-                    kept += np.uint64(child != node)
-                remaining = int(kept)
+            descend(columns, start, root, nodes, thresholds, at[:size])
             for i in range(size):
                 sums[0, start + i] += moments[at[i], 0]
                 sums[1, start + i] += moments[at[i], 1]

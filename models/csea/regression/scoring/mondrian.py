@@ -6,6 +6,7 @@ import numpy as np
 
 from csea.arrays import Floats, Integers
 from csea.regression.scoring import compiled
+from csea.regression.scoring.forest import BLOCK, descend, mean_and_std
 
 
 class Scorer(NamedTuple):
@@ -13,115 +14,94 @@ class Scorer(NamedTuple):
 
     Attributes:
         origin, gain: The trees see `(feature - origin) * gain`.
-        depth: Of the deepest node, plus one.
-        roots: Each tree's first node.
-        links: Rows of the split's feature and the left child, counted from the tree's root. The
-            right child follows the left. Leaves have zeros.
-        threshold: Events above it go right.
-        wait: Time from the parent's split to the node's own, the thesis's Delta.
-        boxes: Shape (nodes, 2, features): the lower and upper corner of the node's events.
-        moments: Rows of the mean and the variance of the node's targets.
+        roots, nodes, moments: As for decision trees.
+        links: Rows of the node's parent, which for a root is itself, and its row in the next two.
+        wait: For each split, the time since its parent's: the thesis's Delta.
+        boxes: Shape (splits, 2, features): the lower and upper corner of the events that it split.
     """
 
     origin: Floats
     gain: Floats
-    depth: Integers
     roots: Integers
+    nodes: Integers
+    moments: Floats
     links: Integers
-    threshold: Floats
     wait: Floats
     boxes: Floats
-    moments: Floats
 
     def predict(self, columns: Floats) -> tuple[Floats, Floats]:
         """Equations 3.10 and 3.11, over all trees."""
-        points = self._points(columns)
-        sums = np.zeros((2, len(points)))
-        for root in self.roots:
-            _add_moments(points, self.depth[0], *self._tree(root), self.moments[root:], sums)
-        mean, square = sums / len(self.roots)
-        return mean, np.sqrt(np.maximum(square - mean**2, 0))
+        sums = np.zeros((2, columns.shape[1]))
+        points = scaled(columns, self.origin, self.gain)
+        _add_mixtures(points, *self[2:], self.nodes.view(np.float32), sums)
+        return mean_and_std(sums / len(self.roots))
 
     def mixture(self, columns: Floats) -> tuple[Floats, Floats, Floats]:
-        """Weights, means and standard deviations, each of shape (events, components)."""
-        points = self._points(columns)
-        nodes = np.zeros((len(self.roots), len(points), self.depth[0]), np.int64)
-        weights = np.zeros(nodes.shape)
-        for root, tree_nodes, tree_weights in zip(self.roots, nodes, weights, strict=True):
-            _weigh_paths(points, *self._tree(root), tree_nodes, tree_weights)
-            tree_nodes += root
-        moments = self.moments[np.hstack(tuple(nodes))]
-        return np.hstack(tuple(weights)) / len(self.roots), moments[..., 0], moments[..., 1] ** 0.5
-
-    def _points(self, columns: Floats) -> Floats:
-        return scaled(columns, self.origin, self.gain)
-
-    def _tree(self, root: int) -> tuple[Integers, Floats, Floats, Floats]:
-        return self.links[root:], self.threshold[root:], self.wait[root:], self.boxes[root:]
+        """Weights (eq. 3.12), means and standard deviations, each of shape (events, components)."""
+        points = scaled(columns, self.origin, self.gain)
+        node = np.empty((len(self.roots), points.shape[1]), np.uint32)
+        for root, leaves in zip(self.roots, node, strict=True):
+            descend(points, 0, root, self.nodes, self.nodes.view(np.float32), leaves)
+        path, separation = [node], [np.ones(node.shape)]
+        while separation[-1].any():
+            path.append(self.links[path[-1], 0])
+            split, climbed = self.links[path[-1], 1], path[-1] != path[-2]
+            beyond = np.maximum(self.boxes[split, 0] - points.T, points.T - self.boxes[split, 1])
+            distance = climbed * beyond.clip(0).sum(axis=-1, dtype=float)
+            separation.append(-np.expm1(-self.wait[split] * distance))
+        reached = np.cumprod(1 - np.array(separation[:0:-1]), axis=0)[::-1]
+        weights = np.concatenate(separation[:-1] * reached).T / len(self.roots)
+        mean, std = mean_and_std(self.moments[np.concatenate(path[:-1])].T)
+        return weights, mean, std
 
 
 def scaled(columns: Floats, origin: Floats, gain: Floats) -> Floats:
-    """One float32 row an event, in the trees' units."""
-    return ((columns.T - origin) * gain).astype(np.float32, order="C")
+    return ((columns - origin[:, None]) * gain[:, None]).astype(np.float32)
 
 
 @compiled
-def _weigh_paths(
+def _add_mixtures(
     points: Floats,
-    links: Integers,
-    threshold: Floats,
-    wait: Floats,
-    boxes: Floats,
+    roots: Integers,
     nodes: Integers,
-    weights: Floats,
-) -> None:
-    """Equation 3.12: fill in each point's path from the root, and the weights along it."""
-    for i in range(len(points)):
-        node = leaf = 0
-        while links[node, 1]:
-            nodes[i, leaf] = node
-            node = links[node, 1] + (points[i, links[node, 0]] > threshold[node])
-            leaf += 1
-        nodes[i, leaf] = node
-        # Boxes nest, so above the first one that holds the point nothing can separate it.
-        top = leaf
-        while top > 0:
-            node = nodes[i, top - 1]
-            distance = np.float32(0)
-            for f in range(points.shape[1]):
-                beyond = max(boxes[node, 0, f] - points[i, f], points[i, f] - boxes[node, 1, f])
-                distance += max(beyond, np.float32(0))
-            if distance == 0:
-                break
-            top -= 1
-            weights[i, top] = -np.expm1(-np.float64(wait[node]) * distance)
-        remaining = 1.0
-        for level in range(top, leaf):
-            weights[i, level] *= remaining
-            remaining -= weights[i, level]
-        weights[i, leaf] = remaining
-
-
-@compiled
-def _add_moments(
-    points: Floats,
-    depth: int,
+    moments: Floats,
     links: Integers,
-    threshold: Floats,
     wait: Floats,
     boxes: Floats,
-    moments: Floats,
+    thresholds: Floats,
     sums: Floats,
 ) -> None:
-    nodes = np.zeros((64, depth), np.int64)
-    weights = np.zeros((64, depth))
-    for start in range(0, len(points), 64):
-        block = points[start : start + 64]
-        _weigh_paths(block, links, threshold, wait, boxes, nodes, weights)
-        for i in range(len(block)):
-            for level in range(depth):
-                if weights[i, level]:
-                    mean, variance = moments[nodes[i, level], 0], moments[nodes[i, level], 1]
-                    sums[0, start + i] += weights[i, level] * mean
-                    sums[1, start + i] += weights[i, level] * (variance + mean * mean)
-                    weights[i, level] = 0
+    """From each event's leaf upward, mix in every node with its chance of separating the event.
+
+    Boxes nest, so the climb ends at the first one that holds the event.
+    """
+    at, climbing = np.empty(BLOCK, np.uint32), np.empty(BLOCK, np.uint32)
+    mean, square, hazard = np.empty(BLOCK), np.empty(BLOCK), np.empty(BLOCK)
+    for root in roots:
+        for start in range(0, points.shape[1], BLOCK):
+            size = min(BLOCK, points.shape[1] - start)
+            descend(points, start, root, nodes, thresholds, at[:size])
+            for i in range(size):
+                mean[i], square[i], climbing[i] = moments[at[i], 0], moments[at[i], 1], i
+            remaining = size if at[0] != root else 0
+            while remaining:
+                for slot in range(remaining):
+                    event = climbing[slot]
+                    at[event] = links[at[event], 0]
+                    split, distance = links[at[event], 1], np.float32(0)
+                    for f in range(len(points)):
+                        x = points[f, np.uint64(start) + event]
+                        distance += abs(x - min(max(x, boxes[split, 0, f]), boxes[split, 1, f]))
+                    hazard[slot] = wait[split] * distance
+                kept = np.uint64(0)
+                for slot in range(remaining):
+                    event = climbing[slot]
+                    node, separation = at[event], 1 - np.exp(-hazard[slot])
+                    mean[event] += separation * (moments[node, 0] - mean[event])
+                    square[event] += separation * (moments[node, 1] - square[event])
+                    climbing[kept] = event
+                    kept += np.uint64((hazard[slot] > 0) & (node != root))
+                remaining = int(kept)
+            for i in range(size):
+                sums[0, start + i] += mean[i]
+                sums[1, start + i] += square[i]
