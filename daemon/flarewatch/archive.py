@@ -26,6 +26,13 @@ from flarewatch.training import load_model
 
 MAX_LISTED_STREAMS = 30
 
+ORIGINS = {
+    None: "none yet, so no flare could be found; configure one, or store one with `baseline`",
+    "learned": "learned from these data, so a source that was bright throughout counts as quiet",
+    "stored": "stored",
+    "configured": "configured",
+}
+
 
 def replay_files(
     files: Sequence[Path], config: Config, out: Path, contributions: bool, notify: bool
@@ -101,13 +108,15 @@ class Digest:
             f"{stream_name(*key)}: {latest.state if latest else 'not analysed'}; "
             f"{status.accepted:,} events in {hours:.2f} h of live time"
         ]
-        if latest and latest.state == "learning":
-            lines.append("It has no baseline yet. Configure one, or store one with `baseline`.")
+        if latest:
+            lines.append(
+                f"Baseline: {ORIGINS[latest.baseline.origin if latest.baseline else None]}"
+            )
         if reasons := [*filter(None, [status.reason]), *(latest.quality if latest else [])]:
-            lines.append(one_line(f"Reason:  {'; '.join(reasons)}"))
+            lines.append(one_line(f"Reason:   {'; '.join(reasons)}"))
         if status.dropped:
             lines.append(
-                "Dropped: " + ", ".join(f"{n:,} {why}" for why, n in status.dropped.items())
+                "Dropped:  " + ", ".join(f"{n:,} {why}" for why, n in status.dropped.items())
             )
         return "\n  ".join(lines)
 

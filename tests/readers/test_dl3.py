@@ -203,6 +203,7 @@ def store(tmp_path):
         write_run(tmp_path / "data" / name, [], OBS_ID=number, MJDREFI=days)
         rows += [
             (number, "events", "data", name, "EVENTS"),
+            (number, "gti", "data", name, "EVENTS"),  # a slip that CTA's first data challenge has
             (number, "aeff", "irf", "irf.fits", "EFFECTIVE AREA"),
             (number, "edisp", "irf", "irf.fits", "ENERGY DISPERSION"),
         ]
@@ -220,6 +221,13 @@ def test_runs_find_their_responses_through_the_index(store, pattern, runs):
     found = starts(read(*(store.glob(pattern) if pattern else [store])))
     assert [start.run for start in found] == runs
     assert found[0].response.acceptance[ONE_TEV] == pytest.approx(AREA * 1e4)
+
+
+def test_a_lone_response_file_serves_without_an_index(store):
+    (store / "hdu-index.fits").unlink()
+    assert len(starts(read(store / "data", store / "irf" / "irf.fits"))) == 2
+    with pytest.raises(InputError, match="no AEFF"):
+        read(store / "data")
 
 
 def test_a_response_file_that_is_gone_is_named(store):

@@ -203,6 +203,13 @@ def test_a_json_key_may_first_appear_late_in_the_file(saved):
     assert (events.on.sum(), events.zenith[0], np.isnan(events.zenith).sum()) == (9000, 20, 9000)
 
 
+def test_earlier_results_in_a_folder_are_not_taken_for_data(tmp_path, saved):
+    (tmp_path / "fluxpoints").mkdir()
+    for name in ("events.csv", "windows.jsonl", "fluxpoints/curve.fits", ".hidden.csv"):
+        saved(CLEAN + "\n" * len(name), name)
+    assert len(only_events(tmp_path)) == 2
+
+
 def test_a_copy_of_a_table_counts_once(saved):
     assert len(only_events(saved(CLEAN), saved(CLEAN, "copy.csv"), saved(CLEAN))) == 2
 

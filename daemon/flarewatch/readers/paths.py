@@ -20,6 +20,11 @@ TABLES = PARQUET | HDF5 | JSON_LINES | DELIMITED
 PAPERWORK = re.compile(r"(readme|licen[sc]e|copying)(\..*)?|_SUCCESS|.*\.(md|toml)", re.IGNORECASE)
 """What lies beside the data, and what a shell's `DIR/*` therefore passes along."""
 
+RESULTS = re.compile(
+    r"(^|/)((windows|runs|alerts|gcn)\.jsonl|contributions\.parquet|fluxpoints/[^/]*)$"
+)
+"""What an earlier `replay` or `report` may have written among the data."""
+
 
 class FileError(InputError):
     """An `InputError` whose message already names its file."""
@@ -85,13 +90,8 @@ def _data_files(path: Path) -> list[Path]:
         for file in sorted(path.rglob("*"))
         if file.is_file()
         and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        and not _is_result(file)
+        and not RESULTS.search(file.as_posix())
     ]
     return [file for file in inside if is_fits(file)] or [
         file for file in inside if suffix(file) in TABLES
     ]
-
-
-def _is_result(file: Path) -> bool:
-    """Whether an earlier `replay` wrote this file, into a folder among the data."""
-    return any((folder / "windows.jsonl").exists() for folder in file.parents[:2])

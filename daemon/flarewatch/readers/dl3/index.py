@@ -24,22 +24,26 @@ class RunFiles(NamedTuple):
     path: Path
     header: Header  # of the events
     indexed: Locations
+    response_file: Path | None  # the only one that was given, for a run that has no other
 
 
 def find_runs(paths: Sequence[Path]) -> Iterator[RunFiles]:
     """Event files are runs, and an index given without any of its event files stands for them all.
 
-    Other FITS files, such as responses, are passed over.
+    Other FITS files are passed over, except for a lone response file.
     """
     read_index = cache(_read_index)
     headers: dict[Path, Header] = {}
-    indexes = []
+    indexes, responses = [], set()
     for path in paths:
         kind, header = _identify(path)
         if kind == "events":
             headers[path] = header
         elif kind == "index":
             indexes.append(path)
+        elif kind == "aeff":
+            responses.add(path.resolve())
+    response_file = responses.pop() if len(responses) == 1 else None
     given = {path.resolve() for path in headers}
     for index in indexes:
         if given.isdisjoint(listed := read_index(index)):
@@ -47,9 +51,10 @@ def find_runs(paths: Sequence[Path]) -> Iterator[RunFiles]:
 
     nearby = cache(lambda folder: sorted(folder.glob("hdu-index*.fits*")))
     for path, header in headers.items():
-        around = (index for folder in path.absolute().parents[:4] for index in nearby(folder))
+        folders = (*path.absolute().parents[:4], *path.resolve().parents[:4])
+        around = (index for folder in folders for index in nearby(folder))
         entries = (read_index(index).get(path.resolve()) for index in (*indexes, *around))
-        yield RunFiles(path, header, next(filter(None, entries), {}))
+        yield RunFiles(path, header, next(filter(None, entries), {}), response_file)
 
 
 def _identify(path: Path) -> tuple[str | None, Header]:
@@ -59,7 +64,7 @@ def _identify(path: Path) -> tuple[str | None, Header]:
                 return kind, copy_header(hdu, EVENT_KEYS)
         if len(hdus) == 1:
             raise InputError("holds no table. It may be cut short; copy it again.")
-    return None, {}
+        return ("aeff" if "aeff" in map(kind_of, hdus) else None), {}
 
 
 def _read_index(path: Path) -> dict[Path, Locations]:

@@ -115,7 +115,7 @@ def safe_cells(aeff: Hdu, area: Floats) -> Mask:
     simulated = grid.CENTERS[area > 0]
     if not len(simulated):
         return np.zeros(len(CELL_CENTERS), bool)
-    low, high = (aeff.header.get(key, 0) for key in ("LO_THRES", "HI_THRES"))
+    low, high = (float(aeff.header.get(key, 0)) for key in ("LO_THRES", "HI_THRES"))
     low = np.log10(low) if low > 0 else grid.EDGES[np.argmax(area >= THRESHOLD_AREA * area.max())]
     low = max(low, simulated[0] - grid.STEP / 2)
     high = min(np.log10(high) if high > 0 else np.inf, simulated[-1] + grid.STEP / 2)

@@ -1,8 +1,10 @@
 """One observation run: its good times, its target, and the events of its ON and OFF regions."""
 
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from astropy import units
@@ -38,6 +40,7 @@ from flarewatch.readers.timescales import elapsed_to_utc
 FIELD_RADIUS = 2.0
 """Degrees from the pointing within which a run that names no target is searched for one."""
 
+RESPONSES = ("aeff", "edisp", "psf", "rad_max")
 TABLE_KEYS = ("HDUCLAS3", "LO_THRES", "HI_THRES", "RAD_MAX", *TIME_KEYS)
 
 
@@ -98,26 +101,37 @@ def _events(
 
 
 def _read_tables(files: RunFiles) -> dict[str, Hdu]:
-    """The index has the last word on responses; what it does not list, the run's own file has."""
-    tables: dict[str, Hdu] = {}
-    wanted = ("events", "gti", "aeff", "edisp", "psf", "rad_max")
-    named: dict[Path, dict[str, str]] = defaultdict(dict, {files.path: {}})
+    """The index has the last word; what it does not list, the run's own file has."""
+    own = files.path.resolve()
+    named: dict[Path, dict[str, str]] = defaultdict(dict)
     for kind, (path, extension) in files.indexed.items():
-        if kind in wanted:
-            named[files.path if path.resolve() == files.path.resolve() else path][kind] = extension
+        if kind in ("gti", *RESPONSES):
+            named[path.resolve()][kind] = extension
+    tables = _tables_in(files.path, ("events", "gti", *RESPONSES), named.pop(own, {}))
     for path, extensions in named.items():
-        with open_fits(path) as hdus:
-            kinds = wanted if path == files.path else extensions
-            found = {k: hdu for hdu in [*hdus][::-1] if (k := kind_of(hdu)) and k in kinds}
-            found |= {kind: hdus[name] for kind, name in extensions.items() if name in hdus}
-            tables |= {kind: copy_table(hdu, TABLE_KEYS) for kind, hdu in found.items()}
-    for kind in ("events", "aeff", "edisp"):
+        tables |= _tables_in(path, extensions, extensions)
+    if files.response_file and tables.keys().isdisjoint(RESPONSES):
+        tables |= _tables_in(files.response_file, RESPONSES, {})
+    for kind in ("aeff", "edisp"):
         if kind not in tables:
             raise FileError(
                 f"{files.path}: has no {kind.upper()} table, and no HDU index nearby names one. "
-                "Copy the file again if it is cut short, or put its hdu-index.fits.gz beside it."
+                "Copy the file again if it is cut short, or give its index or response file too."
             )
     return tables
+
+
+def _tables_in(path: Path, kinds: Container[str], extensions: dict[str, str]) -> dict[str, Hdu]:
+    """Of each kind, the table with the given extension name, or else the first."""
+    found: dict[str, Any] = {}
+    with open_fits(path) as hdus:
+        for hdu in hdus:
+            named = [kind for kind, name in extensions.items() if name.upper() == hdu.name.upper()]
+            # A table's own word goes first: some indexes give EVENTS as the name of the GTI.
+            kind = kind_of(hdu) or next(iter(named), None)
+            if kind is not None and kind in kinds and (kind in named or kind not in found):
+                found[kind] = hdu
+        return {kind: copy_table(hdu, TABLE_KEYS) for kind, hdu in found.items()}
 
 
 def _number(header: Header, key: str) -> float:

@@ -114,7 +114,7 @@ def _with_ecsv_units(headings: list[str], header: list[str]) -> list[str]:
     if "time" in (names := {name.casefold(): name for name in headings}) and "TIMESYS" in meta:
         units[names["time"]] = f"{units.get(names['time'])} {meta['TIMESYS']}"
     for name, stored in meta.get("__serialized_columns__", {}).items():
-        if "scale" in stored:
+        if "scale" in stored and stored.get("format") != "unix":  # which is UTC in any case
             units[name] = f"{stored.get('format')} {stored['scale']}"
     return [_with_unit(name, units.get(name)) for name in headings]
 
