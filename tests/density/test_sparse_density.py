@@ -56,13 +56,13 @@ def test_weights_match_a_general_solver(seed):
     ("estimator", "limit"), [(SparseKDE(1.1, parzen_bandwidth=0.45), 0.021), (SparseKDE(), 0.025)]
 )
 def test_one_dimensional_example_of_chen(estimator, limit):
-    def sample(n):
+    def sample(n, rng):
         return np.where(rng.random(n) < 0.5, rng.normal(2, 1, n), rng.laplace(-2, 1 / 0.7, n))
 
     errors, kernels = [], []
     for rng in map(np.random.default_rng, range(100)):
-        estimator.fit(sample(100)[:, None])
-        x = sample(1000)
+        estimator.fit(sample(100, rng)[:, None])
+        x = sample(1000, rng)
         truth = (stats.norm.pdf(x, 2) + stats.laplace.pdf(x, -2, 1 / 0.7)) / 2
         errors.append(np.abs(estimator.density(x[:, None]) - truth).mean())
         kernels.append(len(estimator.weights_))

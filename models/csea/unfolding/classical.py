@@ -4,14 +4,24 @@ from numpy.typing import ArrayLike
 
 from csea.arrays import Floats
 from csea.unfolding.base import Prior, Step, Unfolder, prior_probabilities, step_size
-from csea.unfolding.discrete import IBU_STOPPING, RUN_STOPPING, unfold_ibu, unfold_run
+from csea.unfolding.discrete import (
+    IBU_MAX_ITER,
+    RUN_STOPPING,
+    noise_tolerance,
+    unfold_ibu,
+    unfold_run,
+)
 from csea.unfolding.problem import Problem
 from csea.unfolding.result import Unfolding
 from csea.unfolding.steps import Stopping
 
 
 class IBU(Unfolder):
-    """D'Agostini's iterative Bayesian unfolding. The arguments are those of `CSEA`."""
+    """D'Agostini's iterative Bayesian unfolding.
+
+    The arguments are those of `CSEA`. By default `tol` follows the sample's noise, since stopping
+    early is this method's only regularisation.
+    """
 
     def __init__(
         self,
@@ -20,8 +30,8 @@ class IBU(Unfolder):
         prior: Prior = "uniform",
         step: Step = 1.0,
         decay: float = 1.0,
-        max_iter: int = IBU_STOPPING.max_iter,
-        tol: float = IBU_STOPPING.tol,
+        max_iter: int = IBU_MAX_ITER,
+        tol: float | None = None,
     ) -> None:
         self.bins = bins
         self.prior = prior
@@ -33,14 +43,15 @@ class IBU(Unfolder):
     def _unfold(self, problem: Problem, on: Floats, off: Floats, alpha: float) -> Unfolding:
         prior = prior_probabilities(self.prior, self.edges_, self._training, self._training > 0)
         size = step_size(self.step, self.decay, problem.loss)
-        return unfold_ibu(problem, prior, size, Stopping(self.max_iter, self.tol))
+        tol = noise_tolerance(problem) if self.tol is None else self.tol
+        return unfold_ibu(problem, prior, size, Stopping(self.max_iter, tol))
 
 
 class RUN(Unfolder):
     """Blobel's regularised unfolding.
 
     Args:
-        degrees_of_freedom: From 2, a straight line, to `bins`, no regularisation. By default 7.
+        degrees_of_freedom: From 2, a straight line, to `bins`, no regularisation. By default 8.
         relative: Whether the ratio to the training spectrum is smoothed, or as in the thesis the
             spectrum itself.
     """

@@ -4,11 +4,11 @@ import numpy as np
 from scipy.optimize import brentq, nnls
 
 from csea.arrays import Floats
-from csea.unfolding.problem import Problem
+from csea.unfolding.problem import NoSignal, Problem
 from csea.unfolding.result import Unfolding
 from csea.unfolding.steps import StepSize, Stopping, adaptive_step, iterate, scheduled_step
 
-IBU_STOPPING = Stopping(max_iter=20, tol=1e-4)
+IBU_MAX_ITER = 20
 RUN_STOPPING = Stopping(max_iter=50, tol=1e-8)
 
 
@@ -16,17 +16,27 @@ def unfold_ibu(
     problem: Problem,
     prior: Floats | None = None,
     step_size: StepSize | None = None,
-    stopping: Stopping = IBU_STOPPING,
+    stopping: Stopping | None = None,
 ) -> Unfolding:
     """Apply Bayes' theorem again and again. Stopping early is the only regularisation."""
 
-    def posterior(estimate: Floats) -> Floats:
-        events = estimate * (problem.observed / problem.expected(estimate) @ problem.migration)
+    def bayes(estimate: Floats) -> Floats:
+        joint = problem.migration * estimate
+        posteriors = joint / np.maximum(joint.sum(axis=1, keepdims=True), 1e-300)
+        events = np.maximum(problem.counts.excess @ posteriors, 0)
+        if not events.any():
+            raise NoSignal
         return events / events.sum()
 
+    stopping = stopping or Stopping(IBU_MAX_ITER, noise_tolerance(problem))
     prior = _flat(problem) if prior is None else prior
-    history = iterate(posterior, prior, step_size or scheduled_step(1), stopping)
+    history = iterate(bayes, prior, step_size or scheduled_step(1), stopping)
     return Unfolding(problem.edges, prior, history)
+
+
+def noise_tolerance(problem: Problem) -> float:
+    """The chi-square distance that noise alone gives a few bins; smaller steps only fit noise."""
+    return 2 / problem.counts.signal_to_noise**2
 
 
 def unfold_run(
@@ -38,7 +48,7 @@ def unfold_run(
 ) -> Unfolding:
     """Maximise the likelihood by Newton steps, under a penalty on second differences.
 
-    Each step sets the penalty anew, so that the fit has `degrees_of_freedom` (by default 7, or
+    Each step sets the penalty anew, so that the fit has `degrees_of_freedom` (by default 8, or
     the number of bins if that is less), and keeps the probabilities non-negative with a sum of 1.
 
     The thesis takes the differences of the probabilities themselves, which flattens the peak of
@@ -46,7 +56,7 @@ def unfold_run(
     training spectrum.
     """
     n_bins = problem.migration.shape[1]
-    freedom = min(n_bins, 7) if degrees_of_freedom is None else degrees_of_freedom
+    freedom = min(n_bins, 8) if degrees_of_freedom is None else degrees_of_freedom
     if not 2 <= freedom <= n_bins:
         raise ValueError(f"degrees_of_freedom must lie between 2 and the {n_bins} bins")
     # Bins too rare for one observed event would otherwise take all the stiffness.

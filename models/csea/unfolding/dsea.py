@@ -80,7 +80,7 @@ class DSEA(Unfolder):
         def propose(estimate: Floats) -> Floats:
             classifier = self._train(estimate) if affinities else self.classifier_
             confidences = self._confidences(classifier, on)
-            affinities.append(partial(_confidences_at, confidences, edges))
+            affinities.append(partial(_confidences_at, confidences.astype(np.float32), edges))
             background = self._confidences(classifier, off).sum(axis=0)
             return subtract_background(confidences.sum(axis=0), background, alpha)
 
@@ -110,4 +110,4 @@ class DSEA(Unfolder):
 
 
 def _confidences_at(confidences: Floats, edges: Floats, x: Floats) -> Floats:
-    return confidences[:, bin_of(x, edges)]
+    return confidences[:, bin_of(x, edges)].astype(float)
