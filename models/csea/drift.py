@@ -16,7 +16,9 @@ from csea.distances import emd, ks
 from csea.folding import TINY
 from csea.likelihood import SmoothFit, fit_smooth
 from csea.response import Response, exposure
-from csea.spectrum import Spectrum
+
+Curve = tuple[Floats, Floats]
+"""log10 energies, and the density there."""
 
 MODES = 6
 RESPONSE_ERROR = 0.05
@@ -32,15 +34,13 @@ class Sample:
     livetime: float
 
 
-def distances(a: Sample, b: Sample, spectra: tuple[Spectrum, Spectrum]) -> tuple[float, float]:
+def distances(a: Sample, b: Sample, curves: tuple[Curve, Curve]) -> tuple[float, float]:
     """EMD (in log10 E) and KS between the samples' densities under the common response."""
-    x = np.union1d(spectra[0].log10_energy, spectra[1].log10_energy)
-    x = np.union1d(x, [s.log10_energy[0] - 1e-9 for s in spectra])  # keeps hard edges hard
+    x = np.union1d(curves[0][0], curves[1][0])
+    x = np.union1d(x, [energy[0] - 1e-9 for energy, _ in curves])  # keeps hard edges hard
     f, g = (
-        np.interp(x, spectrum.log10_energy, spectrum.density, left=0, right=0)
-        * np.interp(x, grid.CENTERS, kept)
-        + TINY
-        for spectrum, kept in zip(spectra, _common_share(a, b), strict=True)
+        np.interp(x, *curve, left=0, right=0) * np.interp(x, grid.CENTERS, kept) + TINY
+        for curve, kept in zip(curves, _common_share(a, b), strict=True)
     )
     return emd(x, f, g), ks(x, f, g)
 

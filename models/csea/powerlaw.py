@@ -48,8 +48,8 @@ def fit_power_law(response: Response, counts: Counts, assumed_index: float) -> P
     folding = Folding.of(limited_to_events(response, counts), counts)
     ln_energy = folding.log10_energy * np.log(10)
     basis = np.column_stack([np.ones_like(ln_energy), -ln_energy])
-    # A prior of +-5 on the index only keeps a handful of events in one cell from running away.
-    penalty = np.array([0, 5.0**-2])
+    # A prior of +-10 on the index only keeps a handful of events in one cell from running away.
+    penalty = np.array([0, 10.0**-2])
     theta = folding.flat_start(2)
     for _ in range(50):
         tangent = folding.linearise(basis, theta)

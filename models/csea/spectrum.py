@@ -67,6 +67,9 @@ class Spectrum:
         area = np.trapezoid(density, x)
         return cls(x, density / area, low / area, high / area, dnde, centers, affinity, n_on)
 
+    def curve(self) -> tuple[Floats, Floats]:
+        return self.log10_energy, self.density
+
     def contributions(self) -> Floats:
         """(cells, grid): what one ON event of each cell adds to `density`.
 

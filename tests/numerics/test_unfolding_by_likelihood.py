@@ -111,7 +111,7 @@ def test_a_setting_source_shows_no_distance():
     spectra = tuple(unfold_likelihood(s.response, s.counts) for s in (high, low))
     raw = [np.interp(ENERGY, s.log10_energy, s.density, left=0, right=0) for s in spectra]
     assert emd(ENERGY, *raw) > 0.3
-    assert max(drift.distances(high, low, spectra)) < 0.02
+    assert max(drift.distances(high, low, [s.curve() for s in spectra])) < 0.02
 
 
 @pytest.mark.parametrize(("n", "zenith"), [(30, 20.0), (1000, 40.0), (30_000, 20.0)])

@@ -43,6 +43,15 @@ class Measurement:
         return METHODS[self.settings.method](self.sample.response, self.sample.counts)
 
     @cached_property
+    def curve(self) -> drift.Curve | None:
+        return None if self.spectrum is None else self.spectrum.curve()
+
+    def shed_weight(self) -> None:
+        """Keep only what a later comparison needs: the rest takes a third of a megabyte."""
+        for name in ("sample", "spectrum"):
+            self.__dict__.pop(name, None)
+
+    @cached_property
     def power_law(self) -> PowerLaw:
         return fit_power_law(self.sample.response, self.sample.counts, self.assumed_index)
 
@@ -114,10 +123,9 @@ class Comparison:
     @cached_property
     def fields(self) -> dict[str, Any]:
         window, previous = self.window, self.previous
-        if previous is None or window.spectrum is None or previous.spectrum is None:
+        if window.curve is None or previous is None or previous.curve is None:
             return NO_COMPARISON
-        spectra = window.spectrum, previous.spectrum
-        emd, ks = drift.distances(window.sample, previous.sample, spectra)
+        emd, ks = drift.distances(window.sample, previous.sample, (window.curve, previous.curve))
         emd_p, ks_p = drift.p_values(window.sample, previous.sample)
         return {"emd": emd, "ks": ks, "emd_p": emd_p, "ks_p": ks_p}
 

@@ -4,7 +4,6 @@ Only OFF events are watched, since a flare changes the ON events. A mark never s
 """
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
@@ -14,12 +13,9 @@ from flarewatch.engine.selection import IMPLAUSIBLE_MEDIAN_ENERGY
 from flarewatch.engine.slices import Images
 from flarewatch.engine.tally import Tally
 
-if TYPE_CHECKING:
-    from river.drift import ADWIN
-
 PERIOD = 30.0  # live seconds of one reading, unless OFF events are scarce
 MIN_EVENTS = 10
-MAX_READINGS = 240
+MAX_READINGS = 120
 MARK_LASTS = 1200.0  # s
 
 SMALLEST_RATE_CHANGE = math.log(1.3)
@@ -30,38 +26,42 @@ SAME_AIRMASS = 0.05  # in its logarithm
 OFF_RATE = "OFF rate"
 
 
-class Series(Struct, dict=True):
-    """One quantity's readings since it last changed. They rebuild its detector after a restart."""
+class Series(Struct):
+    """One quantity's latest readings since it last changed, each with the value foreseen."""
 
     readings: list[tuple[float, float]] = []
 
-    def __post_init__(self) -> None:
-        self._detector: ADWIN | None = None
-
     def change(self, reading: float, smallest: float, foreseen: float = 0.0) -> float:
-        """Take a reading. Returns the step in level if ADWIN finds one that matters, else 0.
+        """Take a reading. Returns the step in level if it matters and ADWIN sees it, else 0.
 
-        A step counts only as far as it lies outside the range from 0 to the step in `foreseen`.
+        A step counts only as far as it lies outside the range from 0 to the step foreseen.
         """
-        if len(self.readings) >= MAX_READINGS:
-            self.readings, self._detector = self.readings[MAX_READINGS // 2 :], None
-        if self._detector is None:
-            from river.drift import ADWIN  # takes most of a second
-
-            self._detector = ADWIN(clock=1, min_window_length=3, grace_period=8)
-            for earlier, _ in self.readings:
-                self._detector.update(earlier / smallest * 4)
-        self.readings.append((reading, foreseen))
-        # ADWIN's bound has an absolute term, which this scale puts near `smallest`.
-        self._detector.update(reading / smallest * 4)
-        if not self._detector.drift_detected:
-            return 0.0
-        recent = max(min(int(self._detector.width), len(self.readings) // 2), 1)
+        self.readings = [*self.readings[-MAX_READINGS:], (reading, foreseen)]
         readings = np.array(self.readings)
-        self.readings, self._detector = [], None
-        step, explained = readings[-min(recent, 5) :].mean(axis=0) - readings[:-recent].mean(axis=0)
-        step -= np.clip(step, min(explained, 0), max(explained, 0))
-        return float(step) if abs(step) >= smallest else 0.0
+        for recent in (n for n in (4, 12, 36) if len(readings) >= 2 * n + 2):
+            before, after = readings[:-recent], readings[-recent:]
+            step, explained = (after.mean(axis=0) - before.mean(axis=0)).tolist()
+            step -= min(max(step, min(explained, 0)), max(explained, 0))
+            if abs(step) < smallest:
+                continue
+            # ADWIN needs four standard errors. Asking only then spares a quiet night its import.
+            error = readings[:, 0].std() * math.sqrt(1 / len(before) + 1 / recent)
+            if abs(step) > 4 * error and _adwin_sees_change(readings[:, 0] / smallest):
+                self.readings = []
+                return step
+        return 0.0
+
+
+def _adwin_sees_change(values: Floats) -> bool:
+    """A fresh detector each time, so that the saved state holds nothing of river's."""
+    from river.drift import ADWIN
+
+    detector = ADWIN(clock=1, min_window_length=3, grace_period=8)
+    for value in values.tolist():
+        detector.update(4 * value)  # Its bound has an absolute term, which this puts near 1.
+        if detector.drift_detected:
+            return True
+    return False
 
 
 class Quality(Struct):

@@ -89,6 +89,8 @@ class Watch(Struct, dict=True):
             if self.log is not None:
                 self.log.close_window(record, comparison.window.spectrum)
             yield record
+        for measurement in self._measured.values():
+            measurement.shed_weight()
         yield from alerts
 
     def finish(self, context: Context) -> Iterator[Record]:
