@@ -53,7 +53,7 @@ def default_features(
     rows = _sample(len(log10_energy))
     X = np.column_stack([column[rows] for column in candidates.values()])
     X[~(np.abs(X) < 1e30)] = np.nan
-    shares = relevance(X, log10_energy[rows], np.ones(len(X)), np.random.RandomState(0))
+    shares = relevance(X, log10_energy[rows], np.ones(len(X)), np.random.RandomState(0), 20)
     best = np.argsort(-shares, kind="stable")[:MAX_DEFAULT_FEATURES]
     return {name: column for i, (name, column) in enumerate(candidates.items()) if i in best}
 

@@ -90,22 +90,22 @@ def forest_scoring():
             yield leaf, n, *speeds, f"{theirs / ours:.1f}", np.array_equal(mean, expected)
 
 
-def mondrian_against_river():
-    (X, y), (fresh, true) = events(10_000, 0), events(10_000, 1)
+def mondrian_against_river(n):
+    (X, y), (fresh, true) = events(n, 0), events(n, 1)
     ours = regression.MondrianForestRegressor(10, random_state=0)
-    fit, predict = timed(ours.fit, X, y)[0], timed(ours.predict, fresh)
-    yield "ours", f"{fit:.2f}", f"{predict[0]:.3f}", rms(predict[1], true)
+    fit, (predict, predicted) = timed(ours.fit, X, y, repeat=2)[0], timed(ours.predict, fresh)
 
-    # river is given the feature scaling that our forest finds, which is the best that we know.
+    # river is given, for free, the feature scaling that our forest has to find.
     rows, fresh_rows = (
         [dict(enumerate(row)) for row in ((x - ours.scorer_.origin) * ours.scorer_.gain).tolist()]
         for x in (X, fresh)
     )
     peer = AMFRegressor(10, seed=0)
     peer_fit = timed(lambda: list(map(peer.learn_one, rows, y.tolist())))[0]
-    seconds, predicted = timed(lambda: np.array(list(map(peer.predict_one, fresh_rows))))
-    yield "river's AMFRegressor", f"{peer_fit:.2f}", f"{seconds:.3f}", rms(predicted, true)
-    yield "ratio", f"{peer_fit / fit:.0f}", f"{seconds / predict[0]:.0f}", ""
+    peer_predict, peer_predicted = timed(lambda: np.array(list(map(peer.predict_one, fresh_rows))))
+    pairs = (fit, peer_fit), (predict, peer_predict)
+    times = [f"{mine:.3f} / {theirs:.3f} ({theirs / mine:.0f}x)" for mine, theirs in pairs]
+    return n, *times, f"{rms(predicted, true)} / {rms(peer_predicted, true)}"
 
 
 def training(folder):
@@ -129,8 +129,9 @@ def main():
         print_table("Regressors with their defaults, 8 features", header, regressors())
         header = "Least leaf", "Events", "Ours/s", "scikit-learn/s", "Ratio", "Equal"
         print_table("Scoring the same 30 trees, grown on 20,000 events", header, forest_scoring())
-        header = "Forest of 10 trees", "Fit 10,000, s", "Predict 10,000, s", "RMS error"
-        print_table("Mondrian forests", header, mondrian_against_river())
+        header = "Events", "Fit, s", "Predict as many, s", "RMS error"
+        rows = map(mondrian_against_river, (10_000, 100_000))
+        print_table("10 Mondrian trees: ours / river's AMFRegressor", header, rows)
         np.savez(Path(name) / "events.npz", *events(100_000, 0))
         peak = in_process(MONDRIAN, Path(name) / "events.npz")[1]
         print(f"\nFitting 30 Mondrian trees to 100,000 events: {peak:.0f} MB, the whole process.")

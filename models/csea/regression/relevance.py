@@ -5,12 +5,19 @@ from sklearn.ensemble import RandomForestRegressor
 
 from csea.arrays import Floats
 
-MAX_EVENTS = 4000
+EVENTS_PER_TREE = 1000
 
 
-def relevance(X: Floats, y: Floats, weights: Floats, random: np.random.RandomState) -> Floats:
+def relevance(
+    X: Floats, y: Floats, weights: Floats, random: np.random.RandomState, n_trees: int = 6
+) -> Floats:
     """The share of the target's variance that a small forest explains by each feature."""
-    rows = random.permutation(len(y))[:MAX_EVENTS]
-    forest = RandomForestRegressor(10, min_samples_leaf=min(5, len(y) // 2), random_state=random)
+    rows = random.permutation(len(y))[: n_trees * EVENTS_PER_TREE]
+    forest = RandomForestRegressor(
+        n_trees,
+        min_samples_leaf=int(np.clip(len(y) // 50, 1, 10)),
+        max_samples=min(len(y), EVENTS_PER_TREE),
+        random_state=random,
+    )
     shares = forest.fit(X[rows], y[rows], weights[rows]).feature_importances_
     return shares if shares.any() else np.full(X.shape[1], 1 / X.shape[1])
