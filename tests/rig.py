@@ -70,9 +70,12 @@ class Broker:
     def stop(self):
         self._script("stop")
 
+    def signal(self, number):
+        os.kill(int((self.folder / "pid").read_text()), number)
+
     def kill(self):
         with suppress(ProcessLookupError):
-            os.kill(int((self.folder / "pid").read_text()), signal.SIGKILL)
+            self.signal(signal.SIGKILL)
         self.stop()  # waits until it has gone
 
     __enter__ = start
@@ -114,12 +117,16 @@ class Daemon:
 
         return wait_for(met, seconds, lambda: self.log)
 
+    def page(self, name):
+        return fetch(f"http://{self.address}/{name}")
+
     def metric(self, name, **labels):
         """The sum of the matching series, or None where there is none."""
         try:
-            families = text_string_to_metric_families(fetch(f"http://{self.address}/metrics"))
+            lines = self.page("metrics").splitlines(keepends=True)
         except OSError:
             return None
+        families = text_string_to_metric_families("".join(x for x in lines if x.startswith(name)))
         samples = [s for family in families for s in family.samples if s.name == name]
         values = [s.value for s in samples if labels.items() <= s.labels.items()]
         return sum(values) if values else None
@@ -170,13 +177,15 @@ class Site:
         self._daemons.append(Daemon(self.write_config(host), **options))
         return self._daemons[-1]
 
-    def send(self, values, key=None):
-        """As an outside producer would; dictionaries go as JSON."""
+    def send(self, values, key=None, **options):
+        """As an outside producer would; dictionaries go as JSON. Returns their number."""
         all_topics(self.settings)
-        with client.producer(self.settings, linger_ms=20) as producer:
-            for value in values:
+        count = 0
+        with client.producer(self.settings, linger_ms=20, **options) as producer:
+            for count, value in enumerate(values, 1):  # noqa: B007
                 value = json.dumps(value).encode() if isinstance(value, dict) else value
                 producer.send(f"{self.prefix}.events", value, key)
+        return count
 
     def published(self, timeout_ms=100):
         """All that a read-committed consumer has got so far, by topic."""

@@ -4,6 +4,7 @@ There is one way to recover, from a lost broker, a lost partition or a new assig
 drop all that is uncommitted, and begin again from the state topic.
 """
 
+import gc
 import logging
 import time
 from collections.abc import Iterable
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 POLL_MS = 100
 BUSY_SECONDS = 0.25  # of work between looks at the clock, when a poll brings much
 PROBE_SECONDS = 1.0
+COLLECT_SECONDS = 2.0
+JOIN_SECONDS = 15.0  # beyond the session time-out, for which a dead member holds up the group
 OUTAGE_SECONDS = 5.0
 RECONNECT_SECONDS = 30.0  # that producers may need to find the broker again
 
@@ -52,8 +55,8 @@ class Session(ConsumerRebalanceListener):
         self._station = station
         self._topics = all_topics(settings)
         self._partitions: dict[TopicPartition, Partition] = {}
-        self._revoked = self._assigned = False
-        self._probed = time.monotonic()
+        self._rebalanced, self._assigned = True, False
+        self._probed = self._collected = time.monotonic()
         self._goal: tuple[float, dict[TopicPartition, int]] | None = None
         self._consumer = client.consumer(
             settings,
@@ -63,40 +66,57 @@ class Session(ConsumerRebalanceListener):
             # Let events gather: the engine's cost is mostly per batch.
             fetch_min_bytes=2**20,
             fetch_max_wait_ms=POLL_MS,
-            max_partition_fetch_bytes=4 * 2**20,
-            fetch_max_bytes=8 * 2**20,
-            max_poll_records=50_000,
+            max_partition_fetch_bytes=16 * 2**20,
+            fetch_max_bytes=16 * 2**20,
         )
-        self._consumer.subscribe([self._topics["events"]], listener=self)
 
     # The client calls these two during a poll, from a thread that must not be held up.
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
-        self._revoked = True
+        self._rebalanced, self._assigned = True, False
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
-        self._assigned = True
+        self._rebalanced = self._assigned = True
 
     def run(self) -> None:
+        events = self._topics["events"]
+        self._consumer.subscribe([events], listener=self)
+        # A leader that has yet to see the topic would hand out none of its partitions.
+        if events not in self._consumer.topics():
+            raise KafkaError(f"{events} is not visible yet")
         while not self._station.stopping:
-            polled = self._consumer.poll(POLL_MS)
-            if self._revoked or self._assigned:
-                self._give_up()
-                if self._assigned:
-                    self._take_over()
-                self._revoked = self._assigned = False
+            if self._rebalanced:
+                self._rejoin()
                 continue
-            self._work_through(polled)
-            if time.monotonic() > self._probed + PROBE_SECONDS and not self._station.stopping:
-                self._probe()
-            self._commit(p for p in self._partitions.values() if p.due)
+            # Small polls stay in the cache, but each stream in one costs a call of the engine.
+            at_most = min(5000 + 400 * len(self._station.engine.streams), 40_000)
+            polled = self._consumer.poll(POLL_MS, at_most)
+            if not self._rebalanced:
+                self._work_through(polled)
+                if time.monotonic() > self._probed + PROBE_SECONDS and not self._station.stopping:
+                    self._probe()
+                self._commit(p for p in self._partitions.values() if p.due)
         while unsaved := [p for p in self._partitions.values() if p.unsaved]:
             self._commit(unsaved)
+
+    def _rejoin(self) -> None:
+        """The client can lose track of a join that outlasts a poll, hence the deadline."""
+        self._give_up()
+        deadline = time.monotonic() + self._topics.settings.session_timeout + JOIN_SECONDS
+        while not self._assigned:
+            if self._station.stopping:
+                return
+            if time.monotonic() > deadline:
+                raise KafkaError("the consumer group has not settled")
+            self._consumer.poll(500, 1)  # whatever it brings is read again
+        self._rebalanced = False
+        self._take_over()
 
     def _give_up(self) -> None:
         for partition in self._partitions.values():
             partition.ledger.close()
         self._partitions, self._goal = {}, None
         self._station.forget_streams()
+        self._station.monitor.partitions = 0
 
     def _take_over(self) -> None:
         consumer, station = self._consumer, self._station
@@ -120,8 +140,7 @@ class Session(ConsumerRebalanceListener):
             [place.partition for place in self._partitions],
             len(station.engine.streams),
         )
-        self._probed = time.monotonic()
-        station.alive()
+        self._probe()
 
     def _start(self, place: TopicPartition, saved: int | None) -> int:
         oldest = self._consumer.beginning_offsets([place], client.TIMEOUT_MS)[place]
@@ -143,6 +162,9 @@ class Session(ConsumerRebalanceListener):
                     self._commit(p for p in self._partitions.values() if p.due)
                     self._station.alive()
                     looked = time.monotonic()
+        if polled and looked > self._collected + COLLECT_SECONDS:
+            gc.collect()  # the client leaves whole responses in reference cycles
+            self._collected = looked
 
     def _probe(self) -> None:
         """Ask where the partitions end: it proves the broker alive and gives the lag.

@@ -1,15 +1,19 @@
-"""From Kafka records to one stream's messages. Whatever cannot be used raises InputError."""
+"""From Kafka records to each stream's messages. Whatever cannot be used raises InputError.
 
-from collections.abc import Iterator, Sequence
+Consecutive records of one kind are decoded together, since most costs are per batch.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from itertools import compress
-from operator import attrgetter
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
+from csea.arrays import Floats, Integers
 from flarewatch.errors import InputError
 from flarewatch.kafka import wire
 from flarewatch.kafka.client import KafkaRecord
@@ -19,6 +23,7 @@ from flarewatch.readers.events import events_from_table
 MAX_MESSAGE_BYTES = 16 * 2**20
 MAX_BATCH_EVENTS = 1_000_000
 MAX_DAYS_AHEAD = 30
+BATCHES_AT_ONCE = 500
 
 OPTIONAL_KEYS = {
     "telescope": str | int | None,
@@ -29,27 +34,25 @@ OPTIONAL_KEYS = {
     "zenith": float | None,
     "gammaness": float | None,
 }
-ROW = "flarewatch row"  # travels with the features, to tell which record each event came from
+ORIGIN = "flarewatch origin"  # travels with the features, to tell each event's record
 MALFORMED = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
 
 
 class Stretch(NamedTuple):
-    """Consecutive JSON events with their decoded `rows`, or a single record of any other kind."""
+    """Consecutive records and what each holds.
+
+    That is JSON events, or Arrow tables of one schema, or one control message or InputError.
+    """
 
     records: Sequence[KafkaRecord]
-    rows: list[Any]
+    contents: list[Any]
 
 
 class Parcel(NamedTuple):
-    """One message, with the record of each of its events, or the one record that held it all."""
+    """One message; `origins` holds the place in the stretch of each event's record."""
 
     content: Events | wire.AnyControl
-    records: Sequence[KafkaRecord]
-
-
-@lru_cache(maxsize=1)
-def decoder_for(feature_sets: tuple[tuple[str, ...], ...]) -> "Decoder":
-    return Decoder(feature_sets)
+    origins: Integers
 
 
 class Decoder:
@@ -62,48 +65,64 @@ class Decoder:
         # A feature's name need not be an identifier.
         self._keys = {"time": "time"} | {f"key{i}": key for i, key in enumerate(optional)}
         fields = [(f"key{i}", kind, None) for i, kind in enumerate(optional.values())]
-        event = msgspec.defstruct(
-            "Event",
-            [("time", float | str), *fields],
-            rename=self._keys,
-            gc=False,
+        self._event = msgspec.defstruct(
+            "Event", [("time", float | str), *fields], rename=self._keys, gc=False
         )
-        self._decode_event = msgspec.json.Decoder(event, strict=False).decode
+        self._decode_event = msgspec.json.Decoder(self._event, strict=False).decode
 
-    def stretches(self, records: Sequence[KafkaRecord]) -> Iterator[Stretch]:
-        rows: list[Any] = []
+    def stretches(self, records: Sequence[KafkaRecord]) -> Iterable[Stretch]:
+        values = [record.value or b"" for record in records]
+        if max(map(len, values)) <= MAX_MESSAGE_BYTES:
+            with suppress(*MALFORMED):  # most polls hold nothing but JSON events
+                return [Stretch(records, list(map(self._decode_event, values)))]
+        return self._mixed_stretches(records)
+
+    def _mixed_stretches(self, records: Sequence[KafkaRecord]) -> Iterator[Stretch]:
+        contents: list[Any] = []
+        start, kind = 0, None
         for i, record in enumerate(records):
-            try:
-                if record.serialized_value_size <= MAX_MESSAGE_BYTES:
-                    rows.append(self._decode_event(record.value))
-                    continue
-            except MALFORMED:
-                pass
-            if rows:
-                yield Stretch(records[i - len(rows) : i], rows)
-                rows = []
-            yield Stretch([record], [])
-        if rows:
-            yield Stretch(records[-len(rows) :], rows)
+            content = self._content(record.value or b"")
+            if type(content) is not kind or not (kind is self._event or _joins(contents, content)):
+                if contents:
+                    yield Stretch(records[start:i], contents)
+                start, contents, kind = i, [], type(content)
+            contents.append(content)
+        yield Stretch(records[start:], contents)
+
+    def _content(self, value: bytes) -> Any:
+        if len(value) > MAX_MESSAGE_BYTES:
+            return InputError(f"the message is over {MAX_MESSAGE_BYTES} bytes. Split it.")
+        try:
+            return self._decode_event(value)
+        except MALFORMED as error:
+            if value.startswith(wire.ARROW_MAGIC):
+                return _arrow_table(value)
+            return _control(value) if b'"control"' in value else _malformed(error)
 
     def parcels(self, stretch: Stretch) -> list[Parcel]:
-        if stretch.rows:
-            return self._json_events(stretch)
-        return [Parcel(content, stretch.records) for content in self._other(*stretch.records)]
+        first, places = stretch.contents[0], np.arange(len(stretch.contents))
+        if isinstance(first, InputError):
+            raise first
+        if isinstance(first, wire.AnyControl):
+            return [Parcel(first, places)]
+        if isinstance(first, pa.Table):
+            table = pa.concat_tables(stretch.contents)
+            places = np.repeat(places, [part.num_rows for part in stretch.contents])
+        else:
+            table = self._table_of(stretch.contents)
+        table = table.append_column(ORIGIN, pa.array(places))
+        try:
+            batches = events_from_table(table, features=[*self._features, ORIGIN])
+        except pa.ArrowException as error:
+            raise _malformed(error) from error
+        return [Parcel(events, events.features.pop(ORIGIN).astype(int)) for events in batches]
 
-    def _json_events(self, stretch: Stretch) -> list[Parcel]:
-        columns = {
-            key: _column(list(map(attrgetter(field), stretch.rows)))
-            for field, key in self._keys.items()
-        }
+    def _table_of(self, events: list[Any]) -> pa.Table:
+        cells = list(chain.from_iterable(map(msgspec.structs.astuple, events)))
+        keys = self._keys.values()
+        columns = {key: _column(cells[i :: len(keys)]) for i, key in enumerate(keys)}
         self._require_measurements(columns)
-        table = {key: column for key, column in columns.items() if column.type != pa.null()}
-        table[ROW] = pa.array(np.arange(len(stretch.rows), dtype=float))
-        parcels = []
-        for events in events_from_table(table, features=[*self._features, ROW]):
-            rows = events.features.pop(ROW).astype(int).tolist()
-            parcels.append(Parcel(events, [stretch.records[row] for row in rows]))
-        return parcels
+        return pa.table({key: c for key, c in columns.items() if c.type != pa.null()})
 
     def _require_measurements(self, columns: dict[str, pa.Array]) -> None:
         """Judge each event alone, so that its fate does not depend on its neighbours."""
@@ -123,18 +142,13 @@ class Decoder:
                 else "the event has no energy, and no model is configured. Provide either."
             )
 
-    def _other(self, record: KafkaRecord) -> Sequence[Events | wire.AnyControl]:
-        value = record.value or b""
-        if len(value) > MAX_MESSAGE_BYTES:
-            raise InputError(f"the message is over {MAX_MESSAGE_BYTES} bytes. Split it.")
-        if value.startswith(wire.ARROW_MAGIC):
-            return events_from_table(_arrow_table(value), features=self._features)
-        try:
-            if b'"control"' not in value:
-                self._decode_event(value)  # fails again, this time for its reason
-            return [wire.CONTROLS.decode(value)]
-        except MALFORMED as error:
-            raise InputError(f"{error}. See docs/kafka.md for the messages.") from error
+
+decoder_for = lru_cache(maxsize=1)(Decoder)
+
+
+def _joins(contents: list[Any], table: Any) -> bool:
+    small = isinstance(table, pa.Table) and table.num_rows < MAX_BATCH_EVENTS / 100
+    return small and len(contents) < BATCHES_AT_ONCE and table.schema == contents[0].schema
 
 
 def _column(values: list[Any]) -> pa.Array:
@@ -144,35 +158,46 @@ def _column(values: list[Any]) -> pa.Array:
         return pa.array([None if value is None else str(value) for value in values])
 
 
-def _arrow_table(value: bytes) -> pa.Table:
+def _arrow_table(value: bytes) -> pa.Table | InputError:
     try:
         table = pa.ipc.open_stream(value).read_all()
         table.validate(full=True)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"broken Arrow batch: {error}. Send a whole IPC stream.") from error
+        table.schema.names  # noqa: B018 - raises unless they are text
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        return InputError(f"broken Arrow batch: {error}. Send a whole IPC stream.")
     if table.num_rows > MAX_BATCH_EVENTS:
-        raise InputError(f"the batch has over {MAX_BATCH_EVENTS} events. Split it.")
+        return InputError(f"the batch has over {MAX_BATCH_EVENTS} events. Split it.")
     return table
 
 
-def without_future(parcel: Parcel) -> tuple[Parcel | None, Sequence[KafkaRecord]]:
-    """The believable part of a parcel, and the records that hold the rest.
+def _control(value: bytes) -> wire.AnyControl | InputError:
+    try:
+        return wire.CONTROLS.decode(value)
+    except MALFORMED as error:
+        return _malformed(error)
+
+
+def _malformed(error: Exception) -> InputError:
+    return InputError(f"{error}. See docs/kafka.md for the messages.")
+
+
+def horizons(stretch: Stretch) -> Floats:
+    """The latest time that each record may speak of.
 
     The engine has no clock. Only the record's own time stamp shows that a camera's has run
     ahead, and it shows that alike whenever the record is read.
     """
-    content, records = parcel
-    sent = np.fromiter(map(attrgetter("timestamp"), records), float, len(records)) / 1000
-    horizon = np.where(sent > 0, sent + MAX_DAYS_AHEAD * 86400, np.inf)
-    if not isinstance(content, Events):
-        stated = content.start if isinstance(content, wire.RunStart) else 0
-        stated = content.stop if isinstance(content, wire.RunStop) else stated
-        return (None, records) if stated > horizon[0] else (parcel, [])
-    ahead = content.time > horizon
-    if not ahead.any():
-        return parcel, []
-    kept = refused = records
-    if len(records) > 1:
-        kept = list(compress(records, ~ahead))
-        refused = list(compress(records, ahead))
-    return (None if ahead.all() else Parcel(content[~ahead], kept)), refused
+    sent = np.array([record.timestamp for record in stretch.records]) / 1000
+    return np.where(sent > 0, sent + MAX_DAYS_AHEAD * 86400, np.inf)
+
+
+def times_of(content: Events | wire.AnyControl) -> Floats:
+    """One for each of a parcel's origins."""
+    match content:
+        case Events():
+            return content.time
+        case wire.RunStart():
+            return np.array([content.start])
+        case wire.RunStop() | wire.BadData():
+            return np.array([content.stop])
+    return np.zeros(1)

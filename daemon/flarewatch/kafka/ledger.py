@@ -76,7 +76,7 @@ class Ledger:
             raise InputError(
                 f"{self._state.topic}: {error}. A newer Flarewatch wrote this state: upgrade."
             ) from error
-        snapshots = [value for key, value in latest.items() if key.startswith(STREAM) and value]
+        snapshots = [value for key, value in latest.items() if key.startswith(STREAM)]
         return Saved(checkpoint.offset, snapshots, results)
 
     def _state_records(self, start: int) -> Iterable[client.KafkaRecord]:
@@ -102,12 +102,12 @@ class Ledger:
     def commit(
         self,
         offset: int,
-        snapshots: Mapping[StreamKey, bytes | None],
+        snapshots: Mapping[StreamKey, bytes],
         results: Sequence[Record],
         outgoing: Sequence[Outgoing],
         group: ConsumerGroupMetadata,
     ) -> None:
-        """All or nothing. A snapshot of None deletes the stream."""
+        """All or nothing."""
         self._producer.begin_transaction()
         state = {CHECKPOINT: msgspec.json.encode(Checkpoint(1, offset, len(results)))}
         state |= {RESULT % i: undelivered.pack(result) for i, result in enumerate(results)}
@@ -123,14 +123,12 @@ class Ledger:
         self._end = first + len(state) + len(saved)
         for stream, confirmation in saved.items():
             self._snapshot_offsets[stream] = confirmation.get().offset
-            if snapshots[stream] is None:
-                del self._snapshot_offsets[stream]
         note = str(min([first, *self._snapshot_offsets.values()]))
         offsets = {self._input: OffsetAndMetadata(offset, note)}
         self._producer.send_offsets_to_transaction(offsets, group)
         self._producer.commit_transaction()
 
-    def _save(self, key: bytes, value: bytes | None) -> client.Confirmation:
+    def _save(self, key: bytes, value: bytes) -> client.Confirmation:
         return self._producer.send(self._state.topic, value, key, partition=self._state.partition)
 
     def close(self) -> None:

@@ -6,14 +6,16 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import msgspec
+import numpy as np
 from kafka import ConsumerGroupMetadata
+from msgspec.json import encode
+from numpy.typing import ArrayLike
 
 from flarewatch.engine import MAX_NAME_LENGTH
 from flarewatch.errors import InputError
 from flarewatch.kafka import wire
 from flarewatch.kafka.client import KafkaRecord
-from flarewatch.kafka.decoding import MAX_DAYS_AHEAD, Decoder, Parcel, Stretch, without_future
+from flarewatch.kafka.decoding import MAX_DAYS_AHEAD, Decoder, Stretch, horizons, times_of
 from flarewatch.kafka.ledger import Ledger, Outgoing
 from flarewatch.kafka.topics import Topics
 from flarewatch.messages import Events, StreamKey, Tick
@@ -26,6 +28,15 @@ RESULT_DELAY = 0.5  # seconds between commits that publish something other than 
 STATE_DELAY = 5.0  # between those that only save state
 COMMIT_SHARE = 0.1  # both stretch, so that commits take no more of the time than this
 MAX_WAITING = 2000
+
+NO_KEY = (
+    "the message has no key, so its stream is scattered over the partitions and out of order. "
+    'Send it with the key "telescope/target".'
+)
+FROM_THE_FUTURE = (
+    f"a time lies over {MAX_DAYS_AHEAD} days after the message was sent; any other events in it "
+    "were used. Check the clock, and that times are Unix seconds."
+)
 
 
 class Partition:
@@ -49,64 +60,54 @@ class Partition:
         self.unsaved = True
 
     def _digest(self, stretch: Stretch, decoder: Decoder) -> None:
+        records, contents = stretch
         try:
-            if self._topics.partitions > 1 and any(r.key is None for r in stretch.records):
-                raise InputError(
-                    "the message has no key, so its stream is scattered over the partitions and "
-                    'out of order. Send it with the key "telescope/target".'
-                )
+            if self._topics.partitions > 1 and any(record.key is None for record in records):
+                raise InputError(NO_KEY)
             parcels = decoder.parcels(stretch)
         except InputError as error:
-            self._blame(stretch.records, error, decoder)
+            if middle := len(records) // 2:  # halve until the culprits stand alone
+                self._digest(Stretch(records[:middle], contents[:middle]), decoder)
+                self._digest(Stretch(records[middle:], contents[middle:]), decoder)
+            else:
+                self._dead_letters(records, [0], str(error))
             return
-        for whole in parcels:
-            parcel, ahead = without_future(whole)
-            for record in ahead:
-                self._dead_letter(
-                    record,
-                    f"a time lies over {MAX_DAYS_AHEAD} days after the message was sent; any other "
-                    "events in it were used. Check the clock, and that times are Unix seconds.",
-                )
-            if parcel is not None:
-                try:
-                    self._process(parcel)
-                except InputError as error:  # the engine's reasons hold for a whole stream
-                    for record in parcel.records:
-                        self._dead_letter(record, str(error))
+        latest = horizons(stretch)
+        for content, origins in parcels:
+            if (ahead := times_of(content) > latest[origins]).any():
+                self._dead_letters(records, origins[ahead], FROM_THE_FUTURE)
+                if not isinstance(content, Events) or ahead.all():
+                    continue
+                content, origins = content[~ahead], origins[~ahead]
+            try:
+                self._process(content)
+            except InputError as error:  # the engine's reasons hold for a whole stream
+                self._dead_letters(records, origins, str(error))
 
-    def _blame(self, records: Sequence[KafkaRecord], error: InputError, decoder: Decoder) -> None:
-        """Halve refused records until the culprits stand alone, so that their neighbours go on."""
-        if len(records) == 1:
-            self._dead_letter(records[0], str(error))
-            return
-        middle = len(records) // 2
-        for half in (records[:middle], records[middle:]):
-            for stretch in decoder.stretches(half):
-                self._digest(stretch, decoder)
+    def _dead_letters(self, records: Sequence[KafkaRecord], places: ArrayLike, reason: str) -> None:
+        for place in np.unique(places):
+            record = records[place]
+            self._outgoing.append(Outgoing("dead-letters", None, wire.dead_letter(record, reason)))
+            self._station.refuse(f"partition {self.number}, offset {record.offset}: {reason}")
 
-    def _dead_letter(self, record: KafkaRecord, reason: str) -> None:
-        self._outgoing.append(Outgoing("dead-letters", None, wire.dead_letter(record, reason)))
-        self._station.refuse(f"partition {self.number}, offset {record.offset}: {reason}")
-
-    def _process(self, parcel: Parcel) -> None:
-        content, engine = parcel.content, self._station.engine
-        stream = content.stream
+    def _process(self, content: Events | wire.AnyControl) -> None:
+        stream, engine = content.stream, self._station.engine
         if max(map(len, stream)) > MAX_NAME_LENGTH:  # before it is made into a key
             raise InputError(f"a name has over {MAX_NAME_LENGTH} characters. Shorten it.")
         if self._topics.home(stream) != self.number:
-            self._forward(parcel)
+            self._forward(content)
         elif not isinstance(content, wire.Tick) or (
             stream in engine.streams and engine.status(stream).clock == content.clock
         ):
             message = content if isinstance(content, Events) else wire.to_message(content)
             self.results += self._station.process(message)
-            self._changed.add(stream)
+            if stream in engine.streams:
+                self._changed.add(stream)
 
-    def _forward(self, parcel: Parcel) -> None:
+    def _forward(self, content: Events | wire.AnyControl) -> None:
         """Each stream lives on one partition, whatever key its producer chose."""
-        content, stream = parcel.content, parcel.content.stream
-        home = self._topics.home(stream)
-        values = wire.encode(content) if isinstance(content, Events) else [parcel.records[0].value]
+        stream, home = content.stream, self._topics.home(content.stream)
+        values = wire.encode(content) if isinstance(content, Events) else [encode(content)]
         self._outgoing += [Outgoing("events", wire.key_of(stream), v, home) for v in values]
         if stream not in self._strays and len(self._strays) < 100:
             self._strays.add(stream)
@@ -122,7 +123,7 @@ class Partition:
         """Through the log, so that reading it again gives the same results."""
         clock = self._station.engine.status(tick.stream).clock
         control = wire.Tick(**tick.stream._asdict(), idle=tick.idle, clock=clock)
-        key, value = wire.key_of(tick.stream), msgspec.json.encode(control)
+        key, value = wire.key_of(tick.stream), encode(control)
         self._outgoing.append(Outgoing("events", key, value, self.number))
         self.unsaved = True
 
@@ -138,10 +139,7 @@ class Partition:
         """Freeze what is to be committed. The call that commits it may run in any thread."""
         engine = self._station.engine
         self._last_commit = time.monotonic()
-        snapshots = {
-            stream: engine.snapshot(stream) if stream in engine.streams else None
-            for stream in self._changed | self.ledger.overdue()
-        }
+        snapshots = {key: engine.snapshot(key) for key in self._changed | self.ledger.overdue()}
         commit = self.ledger.commit
         return partial(commit, self.offset, snapshots, self.results, self._outgoing, group)
 

@@ -16,7 +16,7 @@ from flarewatch.records import iso_time
 
 ARROW_MAGIC = b"\xff\xff\xff\xff"
 BATCH_BYTES = 500_000  # half of what a broker accepts by default
-BATCH_SECONDS = 3600  # of event time, which bounds the work that one message causes
+BATCH_SECONDS = 600  # of event time, which bounds the work that one message causes
 
 Time = Annotated[float, Meta(ge=EARLIEST_TIME, le=LATEST_TIME)]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -134,7 +134,7 @@ def _arrow_batches(events: Events) -> Iterator[bytes]:
     }
     columns = events.features | {name: c for name, c in numbers.items() if c is not None}
     for name, text in events.stream._asdict().items():
-        columns[name] = pa.DictionaryArray.from_arrays(np.zeros(len(events), np.int8), [text])
+        columns[name] = pa.DictionaryArray.from_arrays(np.zeros(len(events), np.int16), [text])
     columns["region"] = pa.DictionaryArray.from_arrays(events.on.astype(np.int8), ["off", "on"])
     batch = pa.record_batch(columns)
     rows = max(1, BATCH_BYTES // (8 * len(columns)))
@@ -153,7 +153,7 @@ def dead_letter(record: Any, reason: str) -> bytes:
     """Why a Kafka record was refused, where it lies, and how it begins."""
     return msgspec.json.encode(
         {
-            "reason": reason,
+            "reason": reason[:1000],
             "topic": record.topic,
             "partition": record.partition,
             "offset": record.offset,

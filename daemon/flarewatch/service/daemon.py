@@ -4,6 +4,7 @@ import gc
 import logging
 import signal
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -35,13 +36,18 @@ def run(path: Path) -> None:
         signal.signal(signal.SIGHUP, reload)
         if station.config.output is not None:
             check_writable(station.config.output)
-        threadpool_limits(1)  # the matrices are tiny, and the host is shared
-        # Each poll makes tens of thousands of short-lived objects, none of them in a cycle.
-        gc.freeze()
-        gc.set_threshold(200_000)
+        tune_process()
         log.info("Started with %s; metrics on %s", path, station.config.metrics.listen)
         if station.config.watch is None:
             consume(station)
         else:
             Watcher(station).run()
     log.info("Stopped")
+
+
+def tune_process() -> None:
+    import_module("river.drift")  # now, and not in the second before an alert
+    threadpool_limits(1)  # the matrices are tiny, and the host is shared
+    # A poll makes tens of thousands of short-lived objects. The loop collects between polls.
+    gc.freeze()
+    gc.set_threshold(200_000)

@@ -13,9 +13,8 @@ from flarewatch.engine import Engine
 from flarewatch.errors import InputError
 from flarewatch.files import replacing
 from flarewatch.records import RECORD_KINDS, Alert, Record, Run, unix_time
+from flarewatch.replay import BASELINES
 from flarewatch.results import SUMMARY, encode_summary
-
-LEARNED_BASELINES = "learned-baselines.json"
 
 
 class _Identified(msgspec.Struct):
@@ -44,7 +43,7 @@ def keep(output: Path, records: Sequence[Record], engine: Engine, again: bool) -
             with replacing(output / night / SUMMARY) as draft:
                 draft.write_bytes(encode_summary(its))
         if any(isinstance(r, Run) for r in records) and (learned := engine.learned_baselines()):
-            write_baselines(output / LEARNED_BASELINES, learned)
+            write_baselines(output / BASELINES, learned)
 
 
 def _append(path: Path, records: Sequence[Record], again: bool) -> None:

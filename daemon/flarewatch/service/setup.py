@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from csea.model import Model
 from flarewatch.baselines import read_baselines
 from flarewatch.config import Config, load_config
@@ -27,8 +29,8 @@ def load_setup(path: Path) -> Setup:
         raise InputError(f"{path}: notices wait on disk until they are delivered. Set `output`.")
     if config.watch is not None and config.watch == config.output:
         raise InputError(f"{path}: results would be read as events. Part `output` from `watch`.")
-    return Setup(
-        config,
-        None if config.model is None else load_model(config.model),
-        None if config.baseline is None else read_baselines(config.baseline),
-    )
+    baselines = None if config.baseline is None else read_baselines(config.baseline)
+    model = None if config.model is None else load_model(config.model)
+    if model is not None:  # compile now, and not when the first event waits
+        model.score({name: np.zeros(1) for name in model.features}, None)
+    return Setup(config, model, baselines)

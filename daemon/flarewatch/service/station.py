@@ -41,7 +41,7 @@ class Station:
         self.stopping = self.reload_wanted = False
         self._notifier = self._open_notifier()
         self._inherited: dict[StreamKey, Status] = {}
-        self._complained = -math.inf
+        self._complained = self._next_refresh = -math.inf
 
     def _open_notifier(self) -> Notifier | None:
         output = self.config.output
@@ -97,9 +97,10 @@ class Station:
         if self.reload_wanted:
             self.reload_wanted = False
             self._reload()
-        if time.monotonic() > self.monitor.alive_at + REFRESH_SECONDS:
+        if (now := time.monotonic()) > self._next_refresh:
             first = self.monitor.alive_at == -math.inf
             self._refresh_monitor()
+            self._next_refresh = now + min(REFRESH_SECONDS + len(self.engine.streams) / 1000, 10)
             systemd.notify("READY=1" if first else "WATCHDOG=1")
 
     def _refresh_monitor(self) -> None:

@@ -1,0 +1,119 @@
+"""The daemon working off a backlog, beside a kafka-python loop that only reads it.
+
+The daemon decodes, scores, windows, tests and commits. Rates are per second of the reading
+process's CPU time, in all its threads; the broker runs beside it.
+"""
+
+import gc
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
+
+import msgspec
+import pyarrow as pa
+from kafka import KafkaConsumer, TopicPartition
+
+from flarewatch.kafka import wire
+from flarewatch.kafka.consume import Session
+from flarewatch.messages import Events
+from flarewatch.service.daemon import tune_process
+from flarewatch.service.station import Station
+from flarewatch.simulation import night_table
+from load import Torrent
+from nights import T0, toy_model
+from rig import Broker, Site
+
+CASES = [  # format, streams, events/s of sky time in all, its seconds, seconds in each batch
+    ("JSON", 1, 5_000, 6, 1),
+    ("JSON", 1, 5_000, 60, 1),
+    ("JSON", 100, 5_000, 60, 1),
+    ("Arrow", 1, 5_000, 120, 1),
+    ("Arrow", 1, 5_000, 1200, 1),
+    ("Arrow", 100, 50_000, 60, 1),
+    ("Arrow", 1000, 1_000, 120, 10),
+]
+
+
+class TimedStation(Station):
+    """Notes when the loop gets its partition, and stops it after so many events."""
+
+    def __init__(self, path, events):
+        super().__init__(path)
+        self.remaining, self.began = events, None
+
+    def alive(self):
+        self.began = self.began or (clocks() if self.monitor.partitions else None)
+        super().alive()
+
+    def process(self, message):
+        self.remaining -= len(message) if isinstance(message, Events) else 0
+        self.stopping = self.remaining == 0
+        return super().process(message)
+
+
+def clocks():
+    return time.process_time(), time.perf_counter()
+
+
+def since(began):
+    return [now - then for now, then in zip(clocks(), began, strict=True)]
+
+
+def fill(site, kind, batches):
+    """Returns the numbers of events and of messages."""
+    if kind == "JSON":
+        values = map(msgspec.json.encode, pa.table(night_table(batches)).to_pylist())
+    else:
+        values = (value for batch in batches for value in wire.encode(batch))
+    return sum(map(len, batches)), site.send(values)
+
+
+def daemon(site, events):
+    station = TimedStation(site.config, events)
+    with closing(station), closing(Session(station)) as session:
+        session.run()
+        assert station.monitor.dead_letters == 0
+        return since(station.began)
+
+
+def bare_loop(site, messages):
+    with KafkaConsumer(bootstrap_servers=site.settings.bootstrap_servers) as consumer:
+        consumer.assign([TopicPartition(f"{site.prefix}.events", 0)])
+        consumer.seek_to_beginning()
+        began = clocks()
+        while messages:
+            messages -= sum(map(len, consumer.poll(1000).values()))
+        return since(began)
+
+
+def measure(folder, broker, kind, streams, rate, seconds, step):
+    torrent = Torrent(streams, rate / streams)
+    site = Site(folder, broker, 'model = "toy.csea"', torrent.baseline)
+    events, messages = fill(site, kind, list(torrent.batches(T0, seconds, step)))
+    gc.collect()
+    bare, _ = bare_loop(site, messages)
+    cpu, wall = daemon(site, events)
+    peer = f"{events / bare:,.0f} | {bare / cpu:.0%}" if kind == "JSON" else " | "
+    return (
+        f"| {kind} | {streams} | {events:,} | {events / messages:,.0f} | {events / cpu:,.0f} "
+        f"| {events / wall:,.0f} | {peer} |"
+    )
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name, Broker(Path(name) / "broker") as broker:
+        toy_model().save(Path(name) / "toy.csea")
+        tune_process()
+        measure(Path(name), broker, "JSON", 1, 50, 120, 1)  # compiles and warms up
+        print("| Format | Streams | Events | In a message | Events/s | By the wall clock ", end="")
+        print("| Bare loop | Share |\n" + "|---" * 8 + "|")
+        for case in CASES:
+            print(measure(Path(name), broker, *case), flush=True)
+
+
+if __name__ == "__main__":
+    main()

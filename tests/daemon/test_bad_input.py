@@ -1,0 +1,105 @@
+import json
+import time
+
+import pytest
+
+from command import flarewatch
+from flarewatch.kafka import client, wire
+from flarewatch.messages import EndOfInput
+from nights import STREAM, T0, plain_events, run, settings
+from rig import by_kind
+
+BASELINE = '[targets."Toy blazar"]\nbaseline = { rate = 1 }'
+NAMES = STREAM._asdict()
+
+
+def as_json(events):
+    return [
+        NAMES | {"time": t, "energy": e, "event_id": i}
+        for t, e, i in zip(events.time, events.energy, events.event_id.tolist(), strict=True)
+    ]
+
+
+def test_bad_messages_become_dead_letters_and_their_neighbours_go_on(broker, make_site):
+    events = plain_events((400, 1, 2.7), (100, 10, 2.7))
+    good = as_json(events)
+    event = NAMES | {"time": T0 + 100, "energy": 1.0}
+    bad = {
+        "malformed": b"\x00\xfe not JSON",
+        "truncated": b"",
+        "Expected `object`": b"[1, 2]",
+        "missing required field `time`": {"energy": 1.0},
+        "no energy": NAMES | {"time": T0 + 100},
+        "$.energy": event | {"energy": "high"},
+        "yesterday": event | {"time": "yesterday"},
+        "on or off": event | {"region": "left"},
+        "30 days": event | {"time": time.time() + 40 * 86400},
+        "Unix seconds": event | {"time": T0 * 1000},
+        "200 characters": event | {"target": "x" * 201},
+        "$.alpha": NAMES | {"control": "run_start", "run": 1, "start": T0, "alpha": -1},
+        "Invalid value 'reboot'": {"control": "reboot"},
+        "Arrow": next(wire.encode(events))[:-100],
+    }
+    set_aside = [event | {"time": 0}, event | {"time": T0 + 20 * 3600}, event | {"time": T0}]
+    values = list(good)
+    for i, value in reversed(list(enumerate([*bad.values(), *set_aside, good[200 + 170]]))):
+        values.insert(201 + 10 * i, value)
+    site = make_site(broker, tables=BASELINE)
+    site.send([*values, *wire.encode(EndOfInput(STREAM))])
+    daemon = site.daemon()
+
+    daemon.wait_for(lambda: daemon.metric("flarewatch_events_total") == len(good))
+    for reason in ("impossible time", "clock fault", "late", "repeated"):
+        assert daemon.metric("flarewatch_events_dropped_total", reason=reason) == 1, reason
+    assert daemon.metric("flarewatch_dead_letters_total") == len(bad)
+    site.await_published(by_kind(run([events], settings({"rate": 1}))), daemon)
+    letters = sorted(site.published()["dead-letters"], key=lambda letter: letter["offset"])
+    for (reason, value), letter in zip(bad.items(), letters, strict=True):
+        assert reason in letter["reason"]
+        assert isinstance(value, bytes) or json.loads(letter["value"]) == value
+    assert daemon.log.count("Refused") == 1
+
+
+def test_a_scattered_stream_is_refused(broker, make_site):
+    site = make_site(broker, kafka="partitions = 2")
+    count = site.send(as_json(plain_events((100, 1, 2.7))))
+    daemon = site.daemon()
+    daemon.wait_for(lambda: len(site.published()["dead-letters"]) == count)
+    assert "no key" in daemon.log and daemon.metric("flarewatch_events_total") is None
+
+    with client.admin(site.settings) as admin:
+        admin.create_partitions({f"{site.prefix}.events": 3})
+    assert "new topic_prefix" in flarewatch("check", "--config", site.config, status=2).stderr
+
+
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_compressed_input_can_be_read(broker, make_site, codec):
+    site = make_site(broker)
+    site.send([{"padding": "x" * 1000}], compression_type=codec)
+    with client.consumer(site.settings) as consumer:
+        consumer.subscribe([f"{site.prefix}.events"])
+        assert json.loads(next(consumer).value) == {"padding": "x" * 1000}
+
+
+def test_state_of_a_later_version_stops_the_daemon(broker, make_site):
+    site = make_site(broker)
+    site.send([])
+    with client.producer(site.settings) as producer:
+        state = f"{site.prefix}.state.{site.prefix}"
+        producer.send(state, b'{"format_version": 2}', b"checkpoint")
+    daemon = site.daemon()
+    assert daemon.process.wait(90) == 2
+    assert "upgrade" in daemon.log and "Traceback" not in daemon.log
+
+
+def test_without_a_broker_check_fails_and_the_daemon_waits(make_site):
+    site = make_site()
+    daemon = site.daemon()
+    daemon.wait_for(lambda: "Started" in daemon.log)
+    complaint = flarewatch("check", "--config", site.config, status=2).stderr
+    assert site.settings.bootstrap_servers in complaint and "ECONNREFUSED" in complaint
+    daemon.wait_for(lambda: "Trying again" in daemon.log)
+    with pytest.raises(OSError, match="503"):
+        daemon.page("healthz")
+    assert daemon.metric("flarewatch_healthy") == 0
+    daemon.stop()

@@ -1,0 +1,93 @@
+import json
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from flarewatch.errors import InputError
+from flarewatch.kafka import decoding, publish, wire
+from flarewatch.messages import BadData, EndOfInput, Events, RunStart, joined
+from flarewatch.simulation import FEATURES, Night, simulate_night
+from nights import STREAM, T0, plain_events
+
+
+def decoded(values, features=()):
+    decoder = decoding.Decoder([features] if features else [])
+    records = [SimpleNamespace(value=value) for value in values]
+    contents = [p.content for s in decoder.stretches(records) for p in decoder.parcels(s)]
+    return [c if isinstance(c, Events) else wire.to_message(c) for c in contents]
+
+
+def fields(message):
+    found = dict(vars(message))
+    if isinstance(message, RunStart) and message.response is not None:
+        found["response"] = vars(message.response)
+    return found
+
+
+@pytest.mark.parametrize("features", [True, False])
+def test_messages_arrive_as_they_were_sent(features):
+    night = simulate_night(night=Night(runs=1, features=features, batch=1200))
+    gappy = RunStart(STREAM, 2**40, T0, 0.9, gaps=((T0 + 1, T0 + 2),), unusable="clouds")
+    for sent in [*night, gappy, BadData(STREAM, T0, T0 + 5, "a car"), EndOfInput(STREAM)]:
+        [got] = decoded(wire.encode(sent), FEATURES)
+        np.testing.assert_equal(fields(got), fields(sent))
+
+
+def test_a_large_batch_is_split_to_fit_a_default_broker():
+    events = plain_events((100, 2000, 2.7))
+    values = list(wire.encode(events))
+    assert max(map(len, values)) < 1_000_000 < sum(map(len, values))
+    np.testing.assert_equal(np.concatenate([e.time for e in decoded(values)]), events.time)
+
+
+def test_counts_of_dropped_events_travel_without_any_event():
+    sent = Events(STREAM, np.empty(0), np.empty(0, bool), dropped={"far from the target": 7})
+    [got] = decoded(wire.encode(sent))
+    assert (got.stream, len(got), got.dropped) == (STREAM, 0, sent.dropped)
+
+
+def test_json_events_in_any_spelling():
+    events = [
+        {"time": T0, "energy": 1, "event_id": 7, "type": "gamma", "control": {"ignored": True}},
+        {"time": "2026-01-15T21:00:01", "energy": "2.5", "region": "OFF", "event_id": "a-1"},
+        {"time": "2026-01-15T23:00:02+02:00", "energy": 3.0, "zenith": None, "target": None},
+    ]
+    [got] = decoded(json.dumps(event).encode() for event in events)
+    np.testing.assert_equal(got.time, T0 + np.arange(3))
+    np.testing.assert_equal(got.energy, [1, 2.5, 3])
+    np.testing.assert_equal(got.on, [True, False, True])
+    assert got.event_id[0] == 7 and got.event_id[1] >= 0 > got.event_id[2]
+
+
+def test_damaged_arrow_batches_are_refused_or_read_but_never_crash():
+    [value] = wire.encode(plain_events((20, 1, 2.7)))
+    rng = np.random.default_rng(0)
+    refused = 0
+    for _ in range(500):
+        damaged = bytearray(value[: rng.integers(5, 2 * len(value))])
+        damaged[rng.integers(4, len(damaged))] = rng.integers(256)
+        try:
+            decoded([bytes(damaged)])
+        except InputError:
+            refused += 1
+    assert refused > 250
+
+
+def test_limits_are_refused_by_name(monkeypatch):
+    with pytest.raises(InputError, match="over 16777216 bytes"):
+        decoded([b'{"time": 1, "energy": 1}' + b" " * decoding.MAX_MESSAGE_BYTES])
+    monkeypatch.setattr(decoding, "MAX_BATCH_EVENTS", 10)
+    with pytest.raises(InputError, match="over 10 events"):
+        decoded(wire.encode(plain_events((20, 5, 2.7))))
+
+
+def test_pacing_keeps_the_events_and_skips_the_day(monkeypatch):
+    pauses = []
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    monkeypatch.setattr(time, "monotonic", lambda: sum(pauses))
+    nights = [plain_events((600, 1, 2.7), start=T0 + day * 86400) for day in (0, 1)]
+    pieces = list(publish.paced(nights, speed=60))
+    np.testing.assert_equal(np.concatenate([p.time for p in pieces]), joined(*nights).time)
+    assert sum(pauses) == pytest.approx(20, abs=0.5) and max(pauses) < 0.5
