@@ -66,7 +66,7 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, name):
     events = only_events(saved(SPELLINGS[name], name), features=["size"])
     assert events.stream == StreamKey("unknown", "unknown")
     assert list(events.time) == [T0 + 0.5, T0 + 1.25]
-    assert list(events.energy) == [0.5, 2.25]
+    assert list(only_events(saved(SPELLINGS[name], name)).energy) == [0.5, 2.25]
     assert list(events.on) == [True, False]
     assert list(events.features["size"]) == [1200.5, 80]
 
@@ -103,6 +103,11 @@ def test_a_file_in_another_format_is_refused(saved, name):
         read(saved(CLEAN, name))
 
 
+def test_the_energy_column_does_not_matter_to_a_model(saved):
+    events = only_events(saved(f"time,energy,size\n{T0},700,90\n{T0},high,80"), features=["size"])
+    assert (len(events), events.energy) == (2, None)
+
+
 def test_times_in_32_bits_are_refused(tmp_path):
     pq.write_table(pa.table({"time": np.float32([T0]), "energy": [1.0]}), tmp_path / "a.parquet")
     with pytest.raises(InputError, match="32-bit"):
@@ -124,7 +129,8 @@ def test_the_column_mapping_sets_names_units_and_the_time_scale(saved):
     events = only_events(path, features=["size"], columns=columns)
     assert events.stream.target == "M 87"
     assert events.time[0] == pytest.approx(T0 - 69.184, abs=1e-3, rel=0)
-    assert (events.energy[0], events.zenith[0]) == pytest.approx((0.7, 28.6479))
+    assert events.zenith[0] == pytest.approx(28.6479)
+    assert only_events(path, columns=columns).energy[0] == pytest.approx(0.7)
     assert events.features["size"][0] == 90
 
 
@@ -250,6 +256,18 @@ def test_whole_columns_keep_their_names_beside_the_standard_ones(saved):
     assert list(read_columns([first], config, ["true_e"])["true_e"]) == [700, 800]
 
 
+def test_regions_survive_a_table_that_has_none(saved):
+    tables = [saved("size,width\n70,1", "plain.csv"), saved(CLEAN)]
+    assert list(read_columns(tables, Config())["region"]) == ["on", "on", "off"]
+
+
 def test_a_slip_in_a_column_of_numbers_does_not_turn_it_into_text(saved):
     with pytest.raises(InputError, match="column 'size' holds '9O'"):
         read_columns([saved("size,width\n80,1\n9O,2\n70,3")], Config())
+
+
+def test_a_long_csv_is_never_cut_inside_a_quoted_cell(saved):
+    note = '"' + "clouds,\n" * 100 + '"'
+    rows = "".join(f"{T0 + n},1,{note}\r\n" for n in range(15_000))
+    events = only_events(saved("time,energy,note\r\n" + rows))
+    assert np.array_equal(events.time, T0 + np.arange(15_000))

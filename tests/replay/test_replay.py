@@ -3,6 +3,7 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ import pytest
 
 from command import flarewatch
 from dl3_files import write_run
-from flarewatch import simulation
+from flarewatch import records, simulation
 from flarewatch.baselines import read_baselines
 from flarewatch.engine import Engine
 from flarewatch.errors import InputError
@@ -207,3 +208,9 @@ def test_results_are_read_while_a_line_is_half_written_but_not_from_the_future(n
     (out / "summary.json").write_text('{"format": 99}')
     with pytest.raises(InputError, match="newer"):
         read_results(out)
+
+
+def test_every_key_of_the_records_is_documented():
+    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
+    kinds = records.Run, records.Alert, records.Status, records.BaselineRecord, records.Kernels
+    assert [key for kind in kinds for key in kind.__struct_fields__ if f"`{key}`" not in page] == []

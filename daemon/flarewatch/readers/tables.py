@@ -29,6 +29,9 @@ from flarewatch.readers.spool import Spool
 from flarewatch.readers.streams import Streams
 from flarewatch.readers.timeline import Piece
 
+DAMAGE = pa.ArrowException, KeyError, RuntimeError, ValueError
+"""What Arrow and h5py raise for a damaged file."""
+
 MAX_OPEN_TABLES = 4
 """Sorted tables that are read side by side, each with a batch in memory; more go by the spool."""
 
@@ -38,7 +41,7 @@ class EventTable:
 
     def __init__(self, path: Path, config: Config) -> None:
         self.path = path
-        with naming(path, pa.ArrowException):
+        with naming(path, *DAMAGE):
             self.table = open_table(path, config)
         self.mapping = ColumnMap(config.columns, self.table.preset)
 
@@ -53,8 +56,8 @@ class EventTable:
         if empty and not self.table.dropped:
             raise InputError("has no rows. Give a table that holds events.")
 
-    def require(self, features: Sequence[str]) -> None:
-        """Refuse a table that lacks a time, or both the features and an energy."""
+    def needed_columns(self, features: Sequence[str]) -> list[str]:
+        """Refuses a table that lacks a time, or both the features and an energy."""
         headings = self.table.headings
         self.mapping.check(headings)
 
@@ -73,20 +76,22 @@ class EventTable:
             )
         elif not features and lacks("energy"):
             cause = "has no energy column. Give a --model, or name it as `energy` under [columns]"
+        elif features and not absent:  # The model gives the energy; the table's is not looked at.
+            return [*(name for name in STANDARD if name != "energy"), *features]
         else:
-            return
+            return list(STANDARD)
         raise InputError(f"{cause}; the file has {listing(headings)}.")
 
-    def rows(self, features: Sequence[str], streams: Streams) -> Iterator[Rows]:
-        with naming(self.path, pa.ArrowException):
-            for batch in self.batches([*STANDARD, *features]):
+    def rows(self, needed: list[str], features: Sequence[str], streams: Streams) -> Iterator[Rows]:
+        with naming(self.path, *DAMAGE):
+            for batch in self.batches(needed):
                 yield to_rows(batch, self.mapping, features, streams)
 
-    def spans(self) -> Floats:
+    def spans(self, needed: list[str]) -> Floats:
         """The first and last time of each batch, after checking times and energies."""
         plausibility = Plausibility()
         spans = []
-        for batch in self.batches(["time", "energy"]):
+        for batch in self.batches([name for name in ("time", "energy") if name in needed]):
             time = self.mapping.read("time", batch)
             assert time is not None
             plausibility.add(time, self.mapping.read("energy", batch))
@@ -113,10 +118,10 @@ def table_pieces(
     in_place: list[tuple[float, float]] = []
     for path in paths:
         source = EventTable(path, config)
-        with naming(path, pa.ArrowException):
-            source.require(features)
-            rows = source.rows(features, streams)
-            spans = source.spans() if source.table.seekable else None
+        with naming(path, *DAMAGE):
+            needed = source.needed_columns(features)
+            rows = source.rows(needed, features, streams)
+            spans = source.spans(needed) if source.table.seekable else None
             if spans is not None and _can_stream(spans, in_place):
                 in_place.append((spans[0, 0], spans[-1, 1]))
                 pieces += [Piece(start, rows.__next__) for start in spans[:-1, 0]]
@@ -181,12 +186,17 @@ def whole_tables(
     tables = []
     for path in paths:
         source = EventTable(path, config)
-        with naming(path, pa.ArrowException):
+        with naming(path, *DAMAGE):
             batches = source.batches(None if names is None else [*STANDARD, *names])
             parts = [_plain_columns(batch, source.mapping, names or ()) for batch in batches]
             if not parts:
                 raise InputError("has no events in the ON or OFF regions. Give another table.")
         tables += parts
+    # Losing one of these because a part lacks it would let OFF or rejected events pass as signal.
+    for name, default in (("region", "on"), ("gammaness", np.nan)):
+        if any(name in table for table in tables):
+            for table in tables:
+                table.setdefault(name, np.full(max(map(len, table.values()), default=0), default))
     first, *others = tables
     others = [{name.casefold(): column for name, column in table.items()} for table in others]
     return {

@@ -41,7 +41,7 @@ def in_time_order(pieces: list[Piece]) -> Iterator[Message]:
             added += len(content)
             if added < max(MIN_BATCH, waiting):
                 continue
-            yield from release(math.nextafter(next_start, math.inf))
+            yield from release(next_start)
         else:
             yield from release(piece.start)
             yield from content

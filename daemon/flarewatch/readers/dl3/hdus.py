@@ -58,7 +58,7 @@ class Hdu(NamedTuple):
 @contextmanager
 def open_fits(path: Path, whole: bool = True) -> Iterator[fits.HDUList]:
     """Unless the `whole` file is needed, a compressed one is unpacked only as far as it is read."""
-    failures = (AstropyWarning, fits.VerifyError, zlib.error, TypeError, ValueError)
+    failures = (AstropyWarning, fits.VerifyError, zlib.error, KeyError, TypeError, ValueError)
     with naming(path, *failures), warnings.catch_warnings():
         # astropy only warns of a file that is cut short, and reads on.
         warnings.simplefilter("ignore", AstropyWarning)
