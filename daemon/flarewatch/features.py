@@ -19,7 +19,7 @@ NO_IMAGE_PARAMETER = re.compile(
     | ^(event_|trigger_|unix_|dragon_|ucts_|tib_)?time(stamp)?$ | ^unix_?time | mjd | ^night$
     | (^|_)(id|index|idx|type)$ | ^(event|run|obs)(_?(num|number|no|id))?$ | ^unnamed | ^_?$
     | ^(region|on|telescope|target|ra|dec|az|azimuth|theta(2|_deg.*)?|(sin_)?az_tel)$
-    | ^(aux_)?(pointing|source)_position_(az|x|y) | ^az_?pointing
+    | ^source_position_ | pointing_position_az | ^az_?pointing
     """,
     re.VERBOSE,
 )

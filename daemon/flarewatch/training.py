@@ -188,6 +188,8 @@ def _true_energy(column: Floats, unit: str, source: str) -> Floats:
     if unit.lower() not in factors:
         raise InputError(f"--energy-unit {unit} is unknown. Choose from {', '.join(IN_TEV)}.")
     positive = np.isfinite(column) & (column > 0)
+    if np.isnan(column).all():
+        raise InputError(f"{source}: the column of true energies is empty. Name another.")
     if not positive.any() or len(np.unique(column[column < 0])) > 2:
         raise InputError(
             f"{source}: the true energies are not positive. Name a column that holds energies, "

@@ -109,6 +109,7 @@ def test_named_features_decide_whether_the_zenith_is_read(table, tmp_path):
     [
         (lambda e: e * 1000, {}, "give --energy-unit GeV"),
         (lambda e: e, {"unit": "GeV"}, "give --energy-unit TeV"),
+        (lambda e: e * np.nan, {}, "is empty"),
         (np.log10, {}, "logarithms"),
         (lambda e: e, {"unit": "erg"}, "unknown"),
         (lambda e: e, {"features": ["size", "true_energy"]}, "is the truth"),

@@ -78,9 +78,9 @@ def responses_at_nodes(
 
 def detection_rate(zenith: Floats, nodes: Floats, thrown_in: ZenithDistribution) -> Floats:
     """The share of showers detected at each node, over that share in the whole simulation."""
-    pointings, counts = np.unique(zenith.round(1), return_counts=True)
+    pointings, at_each = np.unique(zenith.round(1), return_counts=True)
     if len(pointings) <= MAX_POINTINGS:
-        log_rate = np.log(counts / counts.mean())
+        log_rate = np.log(at_each / at_each.mean())
         return np.exp(np.interp(log_air_mass(nodes), log_air_mass(pointings), log_rate))
 
     edges = np.linspace(zenith.min(), zenith.max(), 61)

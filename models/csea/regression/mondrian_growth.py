@@ -6,6 +6,8 @@ gives the same distribution. So a split reads one feature of its events instead 
 exact boxes are put together afterwards from the leaves up.
 """
 
+from typing import Any
+
 import numpy as np
 
 from csea.arrays import Floats, Integers
@@ -14,7 +16,7 @@ from csea.regression.scoring import compiled
 
 def grow_forest(
     points: Floats, y: Floats, weights: Floats, n_trees: int, min_split: int, seed: int
-) -> list[Floats | Integers]:
+) -> list[Any]:
     """The arrays of `scoring.mondrian.Scorer` from `roots` on. `points` has a row a feature."""
     rng, most = np.random.default_rng(seed), 2 * len(y)
     nodes, parents = np.empty((most, 4), np.uint32), np.empty(most, np.uint32)
