@@ -1,5 +1,8 @@
+import gc
 import json
+import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -103,3 +106,20 @@ def test_without_a_broker_check_fails_and_the_daemon_waits(make_site):
         daemon.page("healthz")
     assert daemon.metric("flarewatch_healthy") == 0
     daemon.stop()
+
+
+@pytest.mark.parametrize("connect", [client.admin, client.consumer, client.producer])
+def test_a_long_outage_leaks_no_threads_or_sockets(make_site, monkeypatch, caplog, connect):
+    monkeypatch.setattr(client, "TIMEOUT_MS", 100)
+    caplog.set_level("CRITICAL", "kafka")  # pytest keeps records, and they keep sockets
+    site = make_site()
+    before = threading.active_count(), open_files()
+    for _ in range(10):
+        with pytest.raises(client.BrokerError), client.explained(site.settings):
+            connect(site.settings)
+    assert threading.active_count() < before[0] + 3 and open_files() < before[1] + 3
+
+
+def open_files():
+    gc.collect()
+    return len(list(Path("/dev/fd").iterdir()))

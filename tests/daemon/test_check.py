@@ -13,6 +13,7 @@ from rig import free_port
         ('output = "flarewatch.toml/out"', "cannot be written"),
         ('model = "absent.csea"', "absent.csea"),
         ('[metrics]\nlisten = "9464"', "HOST:PORT"),
+        ('[kafka]\nbootstrap_servers = "kafka://localhost"', "HOST:PORT"),
         ('[kafka]\ntopic_prefix = "a b"', "topic_prefix"),
         ('[kafka.tls]\nca = "absent.pem"', "absent.pem"),
         ('[kafka.sasl]\nusername = "u"\npassword = { env = "UNSET_SECRET" }', "UNSET_SECRET"),

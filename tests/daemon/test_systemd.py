@@ -34,10 +34,11 @@ def analyze(tool, *arguments):
     return done.stdout + done.stderr
 
 
-def system_calls(tool, group):
-    lines = analyze(tool, "syscall-filter", group).splitlines()[1:]
-    names = {line.strip() for line in lines if line.strip() and "#" not in line}
-    return names.union(*(system_calls(tool, name) for name in names if name.startswith("@")))
+def system_calls(tool, name):
+    if not name.startswith("@"):
+        return {name}
+    members = re.findall(r"^ +([@\w-]+)$", analyze(tool, "syscall-filter", name), re.MULTILINE)
+    return set().union(*(system_calls(tool, member) for member in members))
 
 
 def test_the_unit_is_sound_and_hardened(tool, tmp_path):
@@ -88,12 +89,12 @@ def test_it_works_under_the_units_restrictions(broker, tool, make_site, tmp_path
     assert len(site.kept()["windows"]) == 5
     assert list((tmp_path / "flarewatch").rglob("*.nbi")), "numba's cache was not written"
     calls = (tmp_path / "calls").read_text()
-    allowed, denied = (groups.lstrip("~").split() for groups in setting("SystemCallFilter"))
-    made = set(re.findall(r"^\d+ +(\w+)\(", calls.partition(sys.executable)[2], re.MULTILINE))
-    for group in allowed:
-        assert made <= system_calls(tool, group)
-    for group in denied:
-        assert not made & system_calls(tool, group)
+    allowed = set()
+    for line in setting("SystemCallFilter"):
+        named = set().union(*(system_calls(tool, name) for name in line.lstrip("~").split()))
+        allowed = allowed - named if line.startswith("~") else allowed | named
+    made = set(re.findall(r"^\d+ +(\w+)\(", calls, re.MULTILINE))
+    assert "connect" in made and not made - allowed
     families = set(re.findall(r" socket(?:pair)?\((AF_\w+)", calls))
     assert "AF_INET" in families and families <= set(setting("RestrictAddressFamilies")[0].split())
 

@@ -1,7 +1,10 @@
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+from kafka.admin import UserScramCredentialUpsertion
+
 from command import flarewatch
+from flarewatch.kafka import client
 from flarewatch.kafka.publish import publish
 from nights import STREAM, plain_events, run
 from rig import Broker, by_kind, free_port
@@ -22,6 +25,7 @@ def guarded_broker(folder):
     """Its only door for clients needs TLS and a password; only `flarewatch` has any right."""
     port, inner, controller = free_port(), free_port(), free_port()
     login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+    scram = "org.apache.kafka.common.security.scram.ScramLoginModule required"
     properties = f"""
         listeners=SASL_SSL://127.0.0.1:{port},PLAINTEXT://127.0.0.1:{inner},\\
             CONTROLLER://127.0.0.1:{controller}
@@ -29,7 +33,8 @@ def guarded_broker(folder):
         listener.security.protocol.map=SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
         ssl.keystore.type=PEM
         ssl.keystore.location={folder}/broker.both
-        sasl.enabled.mechanisms=PLAIN
+        sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512
+        listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={scram};
         listener.name.sasl_ssl.plain.sasl.jaas.config={login} \\
             user_flarewatch="{PASSWORD}" user_guest="{PASSWORD}";
         authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
@@ -50,11 +55,15 @@ def test_sasl_over_tls(tool, tmp_path, make_site):
     """
     with guarded_broker(tmp_path) as broker:
         site = make_site(broker, kafka=settings)
+        with client.admin(site.settings) as admin:
+            credential = UserScramCredentialUpsertion("flarewatch", "SCRAM-SHA-512", PASSWORD)
+            assert not any(admin.alter_user_scram_credentials([credential]).values())
         site.kafka = site.kafka.replace('file = "password"', 'env = "SECRET"')
+        site.kafka = site.kafka.replace('mechanism = "PLAIN", ', "")
         daemon = site.daemon("b", env={"SECRET": PASSWORD})
         faults = {
             "CERTIFICATE_VERIFY_FAILED": ("broker.pem", "stranger.pem"),
-            "Authentication": ('"password"', '"wrong"'),
+            "nvalid username or password": ('"password"', '"wrong"'),
             "Authorization": ('"flarewatch"', '"guest"'),
         }
         with ThreadPoolExecutor() as pool:  # each takes seconds to give up

@@ -1,6 +1,7 @@
 """The daemon's connections."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -49,9 +50,7 @@ class Sasl(Section, frozen=True, kw_only=True):
 
 
 class Kafka(Section, frozen=True):
-    bootstrap_servers: Annotated[str, Meta(pattern=r"^\s*([^\s,/]+\s*(,\s*|$))+$")] = (
-        "127.0.0.1:9092"
-    )
+    bootstrap_servers: str = "127.0.0.1:9092"
     group: TopicPart = "flarewatch"
     topic_prefix: TopicPart = "flarewatch"
     partitions: Annotated[int, Meta(ge=1, le=64)] = 1  # of the events topic, when it is created
@@ -61,6 +60,8 @@ class Kafka(Section, frozen=True):
     sasl: Sasl | None = None
 
     def __post_init__(self) -> None:
+        for server in self.bootstrap_servers.split(","):
+            split_address(server, "each of bootstrap_servers")
         if self.sasl and self.sasl.mechanism == "PLAIN" and self.tls is None:
             raise ValueError("PLAIN would send the password in the clear: add [kafka.tls]")
 
@@ -69,11 +70,15 @@ class Metrics(Section, frozen=True):
     listen: str = "127.0.0.1:9464"
 
     def __post_init__(self) -> None:
-        host, _, port = self.listen.rpartition(":")
-        if not (host and port.isdecimal() and int(port) < 65536):
-            raise ValueError('listen must be HOST:PORT, such as "127.0.0.1:9464"')
+        split_address(self.listen, "listen")
 
     @property
     def address(self) -> tuple[str, int]:
-        host, _, port = self.listen.rpartition(":")
-        return host.strip("[]"), int(port)
+        return split_address(self.listen, "listen")
+
+
+def split_address(text: str, key: str) -> tuple[str, int]:
+    found = re.fullmatch(r"(?:([\w.-]+)|\[([\w:.%]+)\]):(\d{1,5})", text.strip(), re.ASCII)
+    if found is None or int(found[3]) > 65535:
+        raise ValueError(f"{key} must be HOST:PORT")
+    return found[1] or found[2], int(found[3])

@@ -5,11 +5,12 @@ import ssl
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import CommitFailedError, KafkaError, KafkaTimeoutError, ProducerFencedError
+from kafka.net.compat import KafkaNetClient
 
 from flarewatch.config.service import Kafka
 from flarewatch.errors import InputError
@@ -32,10 +33,11 @@ class _LastComplaint(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "kafka.net.manager" and record.msg != "Bootstrap failed: %s":
-            self.text = record.getMessage()
+            causes = [str(each) for each in record.args or () if isinstance(each, Exception)]
+            self.text = causes[0] if causes else self.text
 
 
-_complaint = _LastComplaint(logging.ERROR)
+_complaint = _LastComplaint(logging.WARNING)
 logging.getLogger("kafka").addHandler(_complaint)
 logging.getLogger("kafka").propagate = False
 
@@ -50,7 +52,9 @@ def explained(settings: Kafka) -> Iterator[None]:
         raise BrokerError("Another daemon has taken over a partition.") from error
     except KafkaError as error:
         timed_out = isinstance(error, KafkaTimeoutError) and _complaint.text
-        cause = _complaint.text if timed_out else error
+        cause = _complaint.text if timed_out else str(error)
+        if settings.sasl and "disconnected" in cause:  # over TLS the broker's last words get lost
+            cause += ", as happens after an invalid username or password"
         raise BrokerError(
             f"Kafka at {settings.bootstrap_servers}: {cause}. Check that the broker runs, and "
             "the address, TLS, SASL and permissions under [kafka]."
@@ -84,13 +88,26 @@ def connection(settings: Kafka) -> dict[str, Any]:
     return options
 
 
+def _connect(kind: Callable[..., Any], settings: Kafka, **options: Any) -> Any:
+    """A client that fails to connect would leave its thread and sockets behind, at every try."""
+    with ExitStack() as unless_connected:
+
+        def network(**config: Any) -> KafkaNetClient:
+            return unless_connected.enter_context(closing(KafkaNetClient(**config)))
+
+        connected = kind(**connection(settings), kafka_client=network, **options)
+        unless_connected.pop_all()
+    return connected
+
+
 def admin(settings: Kafka) -> KafkaAdminClient:
-    return KafkaAdminClient(**connection(settings), request_timeout_ms=TIMEOUT_MS)
+    return _connect(KafkaAdminClient, settings, request_timeout_ms=TIMEOUT_MS)
 
 
 def consumer(settings: Kafka, **options: Any) -> KafkaConsumer:
-    return KafkaConsumer(
-        **connection(settings),
+    return _connect(
+        KafkaConsumer,
+        settings,
         enable_auto_commit=False,
         auto_offset_reset="earliest",
         isolation_level="read_committed",
@@ -101,8 +118,9 @@ def consumer(settings: Kafka, **options: Any) -> KafkaConsumer:
 
 
 def producer(settings: Kafka, **options: Any) -> KafkaProducer:
-    return KafkaProducer(
-        **connection(settings),
+    return _connect(
+        KafkaProducer,
+        settings,
         enable_idempotence=True,
         allow_auto_create_topics=False,
         max_request_size=MAX_STATE_BYTES,

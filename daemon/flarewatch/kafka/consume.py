@@ -44,6 +44,7 @@ def consume(station: Station) -> None:
             complaint = str(error)
             station.forget_streams()
             station.silence.excuse(RECONNECT_SECONDS)
+            gc.collect()  # the failed clients' sockets
             time.sleep(0.5)
 
 
@@ -181,7 +182,9 @@ class Session(ConsumerRebalanceListener):
         if time.monotonic() > asked + OUTAGE_SECONDS:
             station.silence.excuse(RECONNECT_SECONDS)
         self._probed = time.monotonic()
-        read = {place: consumer.position(place, client.TIMEOUT_MS) or 0 for place in ends}
+        for place, partition in self._partitions.items():  # past the ends of transactions
+            partition.move_to(consumer.position(place, client.TIMEOUT_MS) or partition.offset)
+        read = {place: partition.offset for place, partition in self._partitions.items()}
         for moment, goal in (self._goal or (asked, ends), (asked, ends)):
             if any(read[place] < end for place, end in goal.items()):
                 self._goal = moment, goal

@@ -53,11 +53,15 @@ class Partition:
         self._strays: set[StreamKey] = set()
         self._last_commit = -math.inf
         self._commit_cost = 0.0
+        self._alerted = False
 
     def consume(self, stretch: Stretch, decoder: Decoder) -> None:
         self._digest(stretch, decoder)
-        self.offset = stretch.records[-1].offset + 1
-        self.unsaved = True
+        self.move_to(stretch.records[-1].offset + 1)
+
+    def move_to(self, offset: int) -> None:
+        self.unsaved |= offset != self.offset
+        self.offset = offset
 
     def _digest(self, stretch: Stretch, decoder: Decoder) -> None:
         records, contents = stretch
@@ -128,11 +132,18 @@ class Partition:
         self.unsaved = True
 
     @property
+    def _holds_alert(self) -> bool:
+        return any(isinstance(result, Alert) for result in self.results)
+
+    @property
     def due(self) -> bool:
         waiting = len(self.results) + len(self._outgoing)
-        if waiting > MAX_WAITING or any(isinstance(result, Alert) for result in self.results):
+        if waiting > MAX_WAITING or self._holds_alert:
             return True
-        delay = max(RESULT_DELAY if waiting else STATE_DELAY, self._commit_cost / COMMIT_SHARE)
+        delay = max(
+            RESULT_DELAY if waiting or self._alerted else STATE_DELAY,
+            self._commit_cost / COMMIT_SHARE,
+        )
         return self.unsaved and time.monotonic() > self._last_commit + min(delay, 2 * STATE_DELAY)
 
     def transaction(self, group: ConsumerGroupMetadata) -> Callable[[], None]:
@@ -147,4 +158,5 @@ class Partition:
         self._commit_cost = time.monotonic() - self._last_commit
         self._station.deliver(self.results)
         self.unsaved = bool(self.results)  # the next checkpoint says that they were delivered
+        self._alerted = self._holds_alert
         self.results, self._outgoing, self._changed = [], [], set()

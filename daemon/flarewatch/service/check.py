@@ -23,6 +23,13 @@ def check(path: Path) -> Iterator[str]:
         yield "model: none, so events must carry an energy"
     else:
         yield f"model: {model.id}, with the features {', '.join(model.features)}"
+    if model is not None and model.response(None).kind != "area":
+        for name, target in config.targets.items():
+            if target.baseline is not None and target.baseline.rate is None:
+                yield (
+                    f"baseline: that of {name} is a flux and the model has no effective area, "
+                    "so its events will be refused unless their runs bring a response"
+                )
     if baselines is not None:
         yield f"baselines: {len(baselines)} streams"
     if config.output is not None:
