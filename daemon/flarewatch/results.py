@@ -1,7 +1,7 @@
 """The results folder: one JSON record a line, and each stream's last status."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -56,27 +56,41 @@ def read_results(folder: Path) -> Results:
 
 def read_records(folder: Path, kind: type[R]) -> Iterator[R]:
     """One at a time. A last line without its end is still being written, and is left out."""
-    if not (folder / "windows.jsonl").is_file():
-        raise InputError(f"{folder}: has no windows.jsonl. Give a folder that `replay` wrote.")
-    path = folder / f"{RECORD_KINDS[kind]}.jsonl"
     decoder = msgspec.json.Decoder(kind)
-    try:
-        with suppress(FileNotFoundError), path.open("rb") as file:
+    for night in _nights(folder):
+        path = night / f"{RECORD_KINDS[kind]}.jsonl"
+        with _reading(path), path.open("rb") as file:
             yield from (decoder.decode(x) for x in file if x.endswith(b"\n") and not x.isspace())
-    except (OSError, msgspec.DecodeError) as error:
-        raise InputError(f"{path}: cannot be read: {error}. Run `replay` again.") from error
 
 
 def read_statuses(folder: Path) -> dict[StreamKey, Status]:
-    """Empty while a night is still being written."""
-    path = folder / SUMMARY
-    if not path.exists():
-        return {}
+    """Each stream's latest. A night that is still being written may have none."""
+    statuses = {}
+    for path in (night / SUMMARY for night in _nights(folder)):
+        with _reading(path):
+            content = path.read_bytes()
+            if msgspec.json.decode(content, type=_Version).format > SUMMARY_FORMAT:
+                raise InputError(f"{path}: was written by a newer Flarewatch. Upgrade to read it.")
+            for stream in msgspec.json.decode(content, type=_Summary).streams:
+                statuses[StreamKey(stream.telescope, stream.target)] = stream.status
+    return statuses
+
+
+def _nights(folder: Path) -> list[Path]:
+    """The folder itself, or the dated folders that `run` keeps in it."""
+    found = [*folder.glob("windows.jsonl")] or sorted(folder.glob("????-??-??/windows.jsonl"))
+    if not found:
+        raise InputError(
+            f"{folder}: has no windows.jsonl. Give a folder that `replay` or `run` wrote."
+        )
+    return [path.parent for path in found]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """A file that is not there yet holds nothing."""
     try:
-        content = path.read_bytes()
-        if msgspec.json.decode(content, type=_Version).format > SUMMARY_FORMAT:
-            raise InputError(f"{path}: was written by a newer Flarewatch. Upgrade to read it.")
-        streams = msgspec.json.decode(content, type=_Summary).streams
+        with suppress(FileNotFoundError):
+            yield
     except (OSError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: cannot be read: {error}. Run `replay` again.") from error
-    return {StreamKey(stream.telescope, stream.target): stream.status for stream in streams}

@@ -210,6 +210,16 @@ def test_results_are_read_while_a_line_is_half_written_but_not_from_the_future(n
         read_results(out)
 
 
+def test_the_dated_folders_of_the_daemon_are_read_as_one(night, tmp_path):
+    nights = []
+    for day in (0, 1):
+        nights.append(replay_table(night | {"time": night["time"] + 86400 * day}, tmp_path))
+        (tmp_path / "out").rename(tmp_path / f"2026-01-{15 + day}")
+    both = read_results(tmp_path)
+    assert both.windows == nights[0].windows + nights[1].windows
+    assert both.statuses == nights[1].statuses
+
+
 def test_every_key_of_the_records_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
     kinds = records.Run, records.Alert, records.Status, records.BaselineRecord, records.Kernels
