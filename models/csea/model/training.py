@@ -235,8 +235,8 @@ def _responses(
             uneven = "The showers do not seem to have been thrown evenly in zenith angle"
             if thrown:
                 raise ModelError(
-                    f"{uneven.lower()}, so the thrown numbers give no effective area. State the "
-                    "zenith distribution, or train on a range that was thrown evenly"
+                    f"{uneven.lower()}, so the thrown numbers give no effective area. Set "
+                    "zenith_distribution, or train on a range that was thrown evenly"
                 )
             node_rate = geometric
             notes.append(f"{uneven}: the area at high energies is taken to grow as 1 / cos.")
