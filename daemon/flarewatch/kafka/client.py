@@ -9,7 +9,13 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from kafka.errors import CommitFailedError, KafkaError, KafkaTimeoutError, ProducerFencedError
+from kafka.errors import (
+    CommitFailedError,
+    KafkaError,
+    KafkaTimeoutError,
+    ProducerFencedError,
+    RequestTimedOutError,
+)
 from kafka.net.compat import KafkaNetClient
 
 from flarewatch.config.service import Kafka
@@ -32,9 +38,14 @@ class _LastComplaint(logging.Handler):
     text = ""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name == "kafka.net.manager" and record.msg != "Bootstrap failed: %s":
-            causes = [str(each) for each in record.args or () if isinstance(each, Exception)]
-            self.text = causes[0] if causes else self.text
+        for cause in record.args or ():
+            timed_out = isinstance(cause, KafkaTimeoutError | RequestTimedOutError)
+            if (
+                record.name == "kafka.net.manager"
+                and isinstance(cause, Exception)
+                and not timed_out
+            ):
+                self.text = str(cause)
 
 
 _complaint = _LastComplaint(logging.WARNING)
