@@ -20,7 +20,7 @@ from flarewatch.training import TrainingSet
 _GRID_POINTS = 201
 _MAX_SHARE_OUTSIDE = 0.1
 _MAX_RETRAINED_EVENTS = 200_000
-_ZENITH_BINS, _EVENTS_PER_ZENITH_BIN = 10, 1000
+_FINEST_ZENITH_MATCH = 2.0  # deg
 
 
 class SampleSpectrum(SpectrumRecord, kw_only=True):
@@ -92,12 +92,16 @@ def unfold_by_retraining(
 
 def _zenith_weights(simulated: Floats, observed: Floats) -> Floats:
     """Weights that give the simulation the observation's zenith angles, and so its threshold."""
-    n_bins = int(np.clip(len(simulated) // _EVENTS_PER_ZENITH_BIN, 1, _ZENITH_BINS))
-    edges = np.nanquantile(simulated, np.arange(1, n_bins) / n_bins, method="lower")
-    edges = np.unique(edges[edges > np.nanmin(simulated)])  # so that no bin is empty
-    bins = np.digitize(simulated, edges)
-    wanted = np.bincount(np.digitize(observed[np.isfinite(observed)], edges), None, len(edges) + 1)
-    return (wanted / np.bincount(bins))[bins]
+    from csea import KernelDensity
+
+    simulated = np.where(np.isfinite(simulated), simulated, np.nanmedian(simulated))[:, None]
+    observed = observed[np.isfinite(observed)].clip(simulated.min(), simulated.max())[:, None]
+    width = max(simulated.std() * len(simulated) ** -0.2, _FINEST_ZENITH_MATCH)
+    wanted, present = (
+        KernelDensity(width).fit(z).density(simulated) for z in (observed, simulated)
+    )
+    weights = wanted / present
+    return np.where(weights > 1e-3 * weights.max(), weights, 0)
 
 
 def _counts(cell: Integers, on: Mask, n_cells: int, alpha: float) -> Counts:

@@ -123,3 +123,18 @@ def test_any_density_compresses(seed):
 def test_compression_loads_neither_scikit_learn_nor_scipy():
     code = "import sys, csea.density.compress; assert not {'sklearn', 'scipy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_six_dimensional_example_of_chen():
+    means = np.repeat([[1.0], [-1.0], [0.0]], 6, axis=1)
+    deviations = np.sqrt([[1, 2] * 3, [2, 1] * 3, [2, 1] * 3])
+    errors, kernels = [], []
+    for rng in map(np.random.default_rng, range(8)):
+        component = rng.integers(3, size=5600)
+        train, test = np.split(rng.normal(means[component], deviations[component]), [600])
+        fitted = SparseKDE(1.2, parzen_bandwidth=0.65).fit(train)
+        truth = stats.norm.pdf(test[:, None], means, deviations).prod(axis=2).mean(axis=1)
+        errors.append(np.abs(fitted.density(test) - truth).mean())
+        kernels.append(len(fitted.weights_))
+    assert np.mean(errors) <= 3.11e-5
+    assert np.mean(kernels) <= 11

@@ -1,12 +1,16 @@
 """Bandwidths by rule of thumb (Schmidt 2019, sections 4.2.1 and 6.7) and by cross-validation."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from csea.arrays import Floats
 
 RULES = ("normal", "robust", "silverman", "scott")
 _IQR_OF_NORMAL = 1.349
 _TRIAL_FACTORS = np.geomspace(0.01, 3, 28)  # times the robust rule
+_EM_STEPS = 8
+_MOST_UNEVEN = 4.0
+_FAR = 1e300
 
 
 def spread(events: Floats, weights: Floats, *, robust: bool) -> Floats:
@@ -35,21 +39,15 @@ def rule_of_thumb(rule: str, events: Floats, weights: Floats) -> Floats:
 
 
 def cross_validated_width(events: Floats, weights: Floats) -> Floats:
-    """The Gaussian width under which each event is likeliest given the others. Quadratic in time.
+    """The Gaussian widths under which each event is likeliest given the others. Quadratic in time.
 
-    Two things steady it: the least likely events have no say, since one outlier would ask for a
+    Two things steady them: the loneliest events have no say, since one outlier would ask for a
     width of its own distance; and trial widths are averaged by their likelihood.
     """
     reference = rule_of_thumb("robust", events, weights)
     if not reference.min() > 0:
         raise constant_feature(len(events))
-    distance = np.zeros((len(events), len(events)))  # squared
-    for x in (events / reference).T:
-        distance += (x[:, None] - x) ** 2
-    # Rounding makes events coincide that really lie about halfway to the next distinct value.
-    distinct = distance.min(axis=1, where=distance > 0, initial=np.inf, keepdims=True)
-    distance = np.where(distance > 0, distance, distinct / 4)
-    np.fill_diagonal(distance, np.inf)
+    distance = _squared_distances(events / reference)
     nearest = distance.min(axis=1)
     beyond_nearest = distance - nearest[:, None]
 
@@ -61,7 +59,42 @@ def cross_validated_width(events: Floats, weights: Floats) -> Floats:
         usual = likelihoods.argsort()[n_outliers:]
         scores.append(np.average(likelihoods[usual], weights=weights[usual]) / (weights @ weights))
     belief = np.exp(np.array(scores) - max(scores))
-    return np.exp(np.average(np.log(_TRIAL_FACTORS), weights=belief)) * reference
+    width = np.exp(np.average(np.log(_TRIAL_FACTORS), weights=belief)) * reference
+    if len(width) == 1:
+        return width
+    usual = nearest.argsort()[: len(events) - n_outliers]
+    return width * _proportions(events[usual] / width, weights[usual])
+
+
+def _proportions(events: Floats, weights: Floats) -> Floats:
+    """Factors of product 1 that narrow the kernel along features with structure, such as two peaks.
+
+    These are EM steps on the leave-one-out likelihood.
+    """
+    events, factors = events - events.mean(axis=0), np.ones(events.shape[1])
+    for _ in range(_EM_STEPS):
+        distance = _squared_distances(events / factors)
+        pairs = (
+            np.exp(np.maximum(distance.min(axis=1, keepdims=True) - distance, -120) / 2) * weights
+        )
+        pairs *= (weights / pairs.sum(axis=1))[:, None]
+        squares = (pairs.sum(axis=0) + weights) @ events**2 - 2 * (pairs @ events * events).sum(
+            axis=0
+        )
+        factors = np.sqrt(np.maximum(squares, 0) / weights.sum())
+        # A feature with few distinct values would shrink its width to nothing.
+        factors = factors.clip(1 / _MOST_UNEVEN, _MOST_UNEVEN)
+    return factors / np.exp(np.log(factors).mean())
+
+
+def _squared_distances(events: Floats) -> Floats:
+    """Between all pairs; an event is infinitely far from itself."""
+    distance = cdist(events, events, "sqeuclidean")
+    # Rounding makes events coincide that really lie about halfway to the next distinct value.
+    distinct = distance.min(axis=1, where=distance > 0, initial=_FAR, keepdims=True)
+    distance = np.where(distance > 0, distance, distinct / 4)
+    np.fill_diagonal(distance, np.inf)
+    return distance
 
 
 def constant_feature(n_events: int) -> ValueError:

@@ -19,8 +19,8 @@ class SparseKDE(DensityEstimator):
     """A few Gaussians, placed on events, that reproduce the full kernel (Parzen) estimate.
 
     Args:
-        bandwidth: Standard deviation of the kernels kept. By default it is proportional to each
-            feature's spread and follows from cross-validation.
+        bandwidth: Standard deviation of the kernels kept. By default each feature gets its own,
+            by cross-validation.
         parzen_bandwidth: That of the Parzen estimate. If only one of the two widths is given,
             this one is half the other.
         max_kernels: An upper limit. The leave-one-out error usually ends the selection sooner.
@@ -90,9 +90,8 @@ class SparseKDE(DensityEstimator):
         if self.bandwidth is None and self.parzen_bandwidth is None:
             # A fitted kernel stands for many events and their scatter, so it should be wider than
             # a Parzen kernel. The factor suited Gaussian mixtures of one to six dimensions best.
-            exponent = 1 / (dimensions + 4)
-            width = 2 ** (5 * exponent) * cross_validated_width(points, weights / weights.sum())
-            return width, width / 2 * (len(points) / n_events) ** exponent
+            width = 2 * dimensions**-0.1 * cross_validated_width(points, weights / weights.sum())
+            return width, width / 2 * (len(points) / n_events) ** (1 / (dimensions + 4))
         given = self.bandwidth or 2 * (self.parzen_bandwidth or 0)
         return np.full(dimensions, given), np.full(dimensions, self.parzen_bandwidth or given / 2)
 
