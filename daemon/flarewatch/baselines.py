@@ -34,8 +34,18 @@ class _Entry(msgspec.Struct):
     flux: float | None
     index: float | None
     index_error: float
+    log_airmass: float | None
     spectrum: _OnGrid
     upper: _OnGrid
+
+    @classmethod
+    def of(cls, key: StreamKey, baseline: Baseline) -> "_Entry":
+        curves = {"spectrum": baseline.spectrum.tolist(), "upper": baseline.upper.tolist()}
+        return cls(*key, **msgspec.structs.asdict(baseline) | curves)
+
+    def baseline(self) -> Baseline:
+        fields = {name: getattr(self, name) for name in Baseline.__struct_fields__}
+        return Baseline(**fields | {name: np.array(fields[name]) for name in ("spectrum", "upper")})
 
 
 class _Version(msgspec.Struct):
@@ -63,19 +73,7 @@ def measure_baselines(
 
 
 def write_baselines(path: Path, baselines: Mapping[StreamKey, Baseline]) -> None:
-    entries = [
-        _Entry(
-            *key,
-            b.kind,
-            b.livetime,
-            b.flux,
-            b.index,
-            b.index_error,
-            b.spectrum.tolist(),
-            b.upper.tolist(),
-        )
-        for key, b in baselines.items()
-    ]
+    entries = [_Entry.of(key, baseline) for key, baseline in baselines.items()]
     text = msgspec.json.encode(_File(FORMAT_VERSION, grid.CENTERS.round(4).tolist(), entries))
     with replacing(path) as draft:
         draft.write_bytes(msgspec.json.format(text, indent=1) + b"\n")
@@ -93,15 +91,4 @@ def read_baselines(path: Path) -> dict[StreamKey, Baseline]:
         raise InputError(
             f"{path}: not a file of baselines ({error}). Write it again with `flarewatch baseline`."
         ) from error
-    return {
-        StreamKey(e.telescope, e.target): Baseline(
-            e.kind,
-            np.array(e.spectrum),
-            np.array(e.upper),
-            e.flux,
-            e.index,
-            e.index_error,
-            e.livetime,
-        )
-        for e in entries
-    }
+    return {StreamKey(entry.telescope, entry.target): entry.baseline() for entry in entries}

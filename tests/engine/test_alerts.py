@@ -126,6 +126,21 @@ def test_a_steady_source_is_learned_and_its_rising_or_setting_is_no_flare(featur
     assert found[-1].baseline.rate == pytest.approx(rate, rel=0.2)
 
 
+@pytest.mark.parametrize("zenith", [(54, 5), (5, 54)])
+@pytest.mark.parametrize("background", [0, 0.5])
+def test_without_a_response_the_zenith_angle_gets_an_allowance(zenith, background):
+    def replayed(*flares):
+        messages = night(
+            *flares, flux=1e-9, index=3.2, zenith=zenith, runs=10, background=background
+        )
+        return run([m for m in messages if isinstance(m, Events)], settings(windows=COARSE))
+
+    steady = replayed()
+    assert not alerts(steady)
+    assert any("only large flares" in note for window in windows(steady) for note in window.quality)
+    assert 9000 < seconds(alerts(replayed(Flare(9000, 600, 10)))[0].time) < 9060
+
+
 def test_a_learned_baseline_is_frozen_in_an_episode():
     records = run(
         [plain_events(QUIET, (7200, 1.5, 2.7), background=0.05)], settings(windows=COARSE)

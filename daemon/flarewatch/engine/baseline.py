@@ -32,6 +32,7 @@ class Baseline(Struct, frozen=True, eq=False):
         upper: The spectrum plus its margin of error.
         flux: Above 1 TeV, from a power law; None without an effective area.
         index: Of that power law, or on the response's nominal scale if that has no area.
+        log_airmass: At which it holds, as far as the response does not follow that.
     """
 
     kind: ResponseKind
@@ -41,6 +42,7 @@ class Baseline(Struct, frozen=True, eq=False):
     index: float | None = None
     index_error: float = 0.0
     livetime: float | None = None
+    log_airmass: float | None = None
 
     def suits(self, conditions: Conditions) -> bool:
         kind = conditions.response.kind
@@ -73,7 +75,15 @@ def configured_baseline(level: QuietLevel, conditions: Conditions) -> Baseline |
     spectrum = amplitude * shape * (1 if has_area else nominal.acceptance)
     above_1_tev = amplitude * grid.integral_above(index) if has_area else None
     known = amplitude > 0 and response.kind != "face value"
-    return Baseline(response.kind, spectrum, spectrum, above_1_tev, index if known else None)
+    follows_zenith = conditions.model is not None and conditions.model.zenith_range is not None
+    return Baseline(
+        response.kind,
+        spectrum,
+        spectrum,
+        above_1_tev,
+        index if known else None,
+        log_airmass=0.0 if follows_zenith else None,
+    )
 
 
 def measure_baseline(tally: Tally) -> Baseline:
@@ -114,6 +124,7 @@ def measure_baseline(tally: Tally) -> Baseline:
         None if index_error is None else power_law.index,
         index_error or 0.0,
         tally.livetime,
+        tally.log_airmass,
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
+from flarewatch.engine import airmass
 from flarewatch.engine.alerts import Circumstances, make_alert
 from flarewatch.engine.baseline import Baseline, Origin, configured_baseline
 from flarewatch.engine.conditions import Conditions
@@ -26,7 +27,7 @@ SHAPE_TESTS: tuple[Trigger, ...] = ("emd", "ks")
 class Detector(Struct, dict=True):
     """
     Attributes:
-        alpha: Of the latest slice.
+        alpha, log_airmass: Of the latest slice.
         has_off_events: Whether the stream has ever had one, or a run that promises them.
         ended: The last episode, which bad data can still retract.
     """
@@ -35,6 +36,7 @@ class Detector(Struct, dict=True):
     alpha: float = 0.0
     has_off_events: bool = False
     n_on: float = 0.0
+    log_airmass: float = 0.0
     position: tuple[float, float] | None = None
     search: Search = field(default_factory=Search)
     history: History = field(default_factory=History)
@@ -75,33 +77,44 @@ class Detector(Struct, dict=True):
         alpha = self.alpha if self.has_off_events else None
         return Measurement(tally, context.analysis.windows, alpha, index)
 
-    def shape_held(self) -> str | None:
+    def shape_held(self, context: Context) -> str | None:
         """Why the response cannot be trusted with the spectrum's shape, if so."""
+        if (reason := self._outside_training()) is not None:
+            return reason
+        if abs(self._airmass_change(context)) > airmass.SAME_AIRMASS:
+            return (
+                "the zenith angle is not the baseline's, and no response follows it: "
+                "only large flares can be found"
+            )
+        return None
+
+    def _outside_training(self) -> str | None:
         if self.conditions is not None and self.conditions.outside_training:
             return "the zenith angle is outside the training's range: shape alerts are held"
         if self.quality.outside_training:
             return "many events are outside the training's feature ranges: shape alerts are held"
         return None
 
-    def notes(self, time: float) -> list[str]:
-        held = self.shape_held()
+    def notes(self, context: Context, time: float) -> list[str]:
+        held = self.shape_held(context)
         return ([held] if held else []) + self.quality.notes(time)
 
     def see_slice(self, context: Context, piece: Tally, alpha: float) -> Iterator[Alert]:
         self._follow(piece.conditions)
         self.alpha, self.n_on = alpha, self.n_on + piece.n_on
+        self.log_airmass = piece.log_airmass
         self.has_off_events |= piece.n_off > 0
         self.history.add(piece)
-        expectation, held = self.expectation(context), self.shape_held() is not None
+        expectation, held = self.expectation(context), self.shape_held(context) is not None
         if expectation is not None:
             expects_off = self.has_off_events or self.n_on < ON_EVENTS_THAT_RULE_OUT_OFF
-            clearing = self._clearing() if expectation.record.origin == "learned" else 1.0
-            self.search.update(piece, expectation, alpha if expects_off else 0.0, clearing, held)
+            leeway = self._leeway(context)
+            self.search.update(piece, expectation, alpha if expects_off else 0.0, leeway, held)
         self.search.watch_background(piece)
 
         if self.episode is not None:
             self.episode.add(piece, self.search)
-        elif not held and (expectation is None or expectation.still_learning):
+        elif not self._outside_training() and (expectation is None or expectation.still_learning):
             self.learner.add(piece)
         if expectation is not None and self.search.evidence >= context.seconds_per_false_alarm:
             yield from self._sequential_test_fired(context, expectation, piece.stop)
@@ -118,8 +131,8 @@ class Detector(Struct, dict=True):
         expectation, new = self.expectation(context), []
         if (
             expectation is not None
-            and self.shape_held() is None
-            and expectation.band_in_excess(window.tally, self._clearing())
+            and self.shape_held(context) is None
+            and expectation.band_in_excess(window.tally, self._leeway(context))
             and (fired := shape_tests_fired(context, comparison))
         ):
             episode = self.episode or self._open(context, window.tally, stop)
@@ -181,11 +194,20 @@ class Detector(Struct, dict=True):
         elif before != conditions and (before.usable != conditions.usable).any():
             self.search.threshold_moved()
 
-    def _clearing(self) -> float:
-        if not self.learner.may_be_cloudy or not self.history.levels:
-            return 1.0
+    def _airmass_change(self, context: Context) -> float:
+        expectation = self.expectation(context)
+        then = None if expectation is None else expectation.baseline.log_airmass
+        return 0.0 if then is None else self.log_airmass - then
+
+    def _leeway(self, context: Context) -> float:
+        """A further factor on the tolerated signal, for a kinder sky than the baseline's."""
+        leeway = airmass.allowance(self._airmass_change(context))
+        expectation = self.expectation(context)
+        learned = expectation is not None and expectation.record.origin == "learned"
+        if not (learned and self.learner.may_be_cloudy and self.history.levels):
+            return leeway
         latest = self.history.pieces()[-8:]  # about a minute
-        return max(self.learner.clearing(total(some)) for some in (latest, latest[-1:]))
+        return max(leeway, *(self.learner.clearing(total(some)) for some in (latest, latest[-1:])))
 
     def _sequential_test_fired(
         self, context: Context, expectation: Expectation, time: float
@@ -243,7 +265,7 @@ class Detector(Struct, dict=True):
             distances,
             self.position,
             self.has_off_events,
-            self.notes(time),
+            self.notes(context, time),
         )
         return make_alert(context, episode, kind, time, reason, measurement, known)
 

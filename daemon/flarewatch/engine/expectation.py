@@ -62,12 +62,12 @@ class Expectation:
             best = max(best, float((payoffs @ tally.counts.ravel() - cost).max()))
         return float(np.sqrt(2 * best))
 
-    def band_in_excess(self, tally: Tally, clearing: float) -> bool:
+    def band_in_excess(self, tally: Tally, leeway: float) -> bool:
         """Is any of a few energy bands clearly brighter than the tolerance allows?"""
         if not self.shape_known:
             return False
         on, background = tally.counts
-        quiet = clearing * tally.expected(self.tolerated) + sequential.ALPHA_MARGIN * background
+        quiet = leeway * tally.expected(self.tolerated) + sequential.ALPHA_MARGIN * background
         alpha = tally.background_variance / tally.background if tally.n_off else 0.0
         running = np.cumsum([on - quiet, quiet + alpha * background, on + quiet], axis=1)
         quantiles = np.array([0.25, 0.5, 0.75, 0.9, 0.97, 1]) * running[2, -1]

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from csea.arrays import Floats
+from flarewatch.engine import airmass
 from flarewatch.engine.selection import IMPLAUSIBLE_MEDIAN_ENERGY
 from flarewatch.engine.slices import Images
 from flarewatch.engine.tally import Tally
@@ -21,7 +22,6 @@ MARK_LASTS = 1200.0  # s
 SMALLEST_RATE_CHANGE = math.log(1.3)
 SMALLEST_IMAGE_CHANGE = 0.15  # in the share of images above the earlier median
 
-SAME_AIRMASS = 0.05  # in its logarithm
 
 OFF_RATE = "OFF rate"
 
@@ -91,7 +91,7 @@ class Quality(Struct):
             self.events = self.events * fading + piece.n_on + piece.n_off
             self.outside = self.outside * fading + images.n_outside
             if (zenith := images.zenith) is not None:
-                self._follow_airmass(-math.log(math.cos(math.radians(zenith))))
+                self._follow_airmass(airmass.log_airmass(zenith))
             if images.of_background is not None:
                 self.images.append(images.of_background)
         self.seconds += piece.livetime
@@ -146,7 +146,7 @@ class Quality(Struct):
 
     def _follow_airmass(self, log_airmass: float) -> None:
         """Images change with the zenith angle, which is no fault."""
-        if abs(log_airmass - self.log_airmass) > SAME_AIRMASS:
+        if abs(log_airmass - self.log_airmass) > airmass.SAME_AIRMASS:
             self.log_airmass = log_airmass
             self._forget_images()
 

@@ -92,17 +92,17 @@ class Search(Struct, dict=True):
         self.stakes_age += piece.livetime
 
     def update(
-        self, piece: Tally, expectation: Expectation, alpha: float, clearing: float, held: bool
+        self, piece: Tally, expectation: Expectation, alpha: float, leeway: float, held: bool
     ) -> None:
         """Stake on one slice.
 
         Args:
             alpha: 0 for a stream without OFF events.
-            clearing: A further factor on the tolerated signal.
+            leeway: A further factor on the tolerated signal.
             held: Leave out the templates that rely on the spectrum's shape.
         """
         payoffs, cost = self._stakes(expectation, alpha)
-        self.gain = payoffs @ piece.counts.ravel() - cost * (piece.livetime * clearing)
+        self.gain = payoffs @ piece.counts.ravel() - cost * (piece.livetime * leeway)
 
         saving = min(SAVED_FOR_DUSK * piece.livetime, MOST_SAVED - self.saved)
         released = self.at_dusk * -math.expm1(-piece.livetime / 20)

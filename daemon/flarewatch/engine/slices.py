@@ -12,7 +12,7 @@ SAMPLED_IMAGES = 8
 
 
 class Images(Struct):
-    """What a slice keeps of the events that a model scored.
+    """What a slice keeps of its events besides their cells.
 
     Attributes:
         n_outside: Those beyond the training's feature ranges.
@@ -54,10 +54,10 @@ class OpenSlice(Struct):
         off, cells = ~events.on[rows], self.on_off.shape[1]
         counted = np.bincount(scored.cell[rows] + cells * off, minlength=2 * cells)
         self.on_off = self.on_off + counted.reshape(2, cells)
+        if events.zenith is not None:
+            self.images.add_zenith(events.zenith[rows])
         if conditions.model is None or scored.outside is None:
             return
         self.images.n_outside += int(np.count_nonzero(scored.outside[rows]))
-        if events.zenith is not None:
-            self.images.add_zenith(events.zenith[rows])
         columns = [events.features[name] for name in conditions.model.features]
         self.images.add_background(columns, rows[np.flatnonzero(off)[:SAMPLED_IMAGES]])

@@ -10,6 +10,7 @@ from csea.arrays import Floats, Integers
 from csea.counts import Counts
 from csea.drift import Sample
 from csea.response import exposure
+from flarewatch.engine.airmass import unfollowed
 from flarewatch.engine.conditions import Conditions
 
 MAX_RUN_RESPONSES = 3
@@ -23,6 +24,7 @@ class Tally(Struct, frozen=True):
         cosmic_rays: Proportional to the background, if it followed the response to gamma rays.
             Real backgrounds lie between that and a constant rate.
         estimated: Whether any of the live time was estimated from the events themselves.
+        airmass_seconds: Live time times the log airmass that the responses do not follow.
     """
 
     start: float
@@ -34,6 +36,7 @@ class Tally(Struct, frozen=True):
     livetimes: dict[Conditions, float]
     cosmic_rays: float
     estimated: bool = False
+    airmass_seconds: float = 0.0
 
     @classmethod
     def of_slice(
@@ -45,6 +48,7 @@ class Tally(Struct, frozen=True):
         livetime: float,
         conditions: Conditions,
         estimated: bool = False,
+        zenith: float | None = None,
     ) -> "Tally":
         n_off = float(on_off[1].sum())
         counts = on_off.astype(float)
@@ -61,6 +65,7 @@ class Tally(Struct, frozen=True):
             livetimes,
             cosmic_rays,
             estimated,
+            livetime * unfollowed(conditions, zenith),
         )
 
     def __add__(self, later: "Tally") -> "Tally":
@@ -77,6 +82,7 @@ class Tally(Struct, frozen=True):
             livetimes,
             self.cosmic_rays + later.cosmic_rays,
             self.estimated or later.estimated,
+            self.airmass_seconds + later.airmass_seconds,
         )
 
     def faded(self, factor: float) -> "Tally":
@@ -91,6 +97,7 @@ class Tally(Struct, frozen=True):
             {conditions: seconds * factor for conditions, seconds in self.livetimes.items()},
             self.cosmic_rays * factor,
             self.estimated,
+            self.airmass_seconds * factor,
         )
 
     def compacted(self) -> "Tally":
@@ -106,6 +113,10 @@ class Tally(Struct, frozen=True):
     def conditions(self) -> Conditions:
         """The most recent."""
         return next(reversed(self.livetimes))
+
+    @property
+    def log_airmass(self) -> float:
+        return self.airmass_seconds / self.livetime
 
     @property
     def n_on(self) -> float:

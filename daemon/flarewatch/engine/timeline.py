@@ -21,6 +21,7 @@ from flarewatch.records import Record
 class Timeline(Struct, dict=True):
     """
     Attributes:
+        zenith: Of the latest slice that had one.
         open: Slices that still take events, by their start.
         closed_until: Events before this time are late.
         sliced_until: The end of the last slice that was handed on.
@@ -30,6 +31,7 @@ class Timeline(Struct, dict=True):
     spacing: Spacing = field(default_factory=Spacing)
     observation: Observation | None = None
     conditions: Conditions | None = None
+    zenith: float | None = None
     open: dict[int, OpenSlice] = {}
     closed_until: float = 0.0
     sliced_until: float = 0.0
@@ -139,10 +141,19 @@ class Timeline(Struct, dict=True):
             yield from self.adopt(observation.conditions or usual)
         assert self.conditions is not None
         filled = filled or OpenSlice.empty(self.conditions)
-        self.conditions = self.conditions.at_zenith(filled.images.zenith)
+        if filled.images.zenith is not None:
+            self.zenith = filled.images.zenith
+        self.conditions = self.conditions.at_zenith(self.zenith)
         alpha = observation.alpha or self.context.analysis.selection.alpha
         piece = Tally.of_slice(
-            start, stop, filled.on_off, alpha, livetime, self.conditions, observation.run is None
+            start,
+            stop,
+            filled.on_off,
+            alpha,
+            livetime,
+            self.conditions,
+            observation.run is None,
+            self.zenith,
         )
         yield from self.watch.see(self.context, piece, alpha, filled.images)
 

@@ -124,7 +124,7 @@ class Watch(Struct, dict=True):
         """While the source is being observed."""
         if self.detector.episode is not None:
             return "flaring", "muted" if context.target.mute else None
-        if notes := self.detector.notes(time):
+        if notes := self.detector.notes(context, time):
             return "degraded", "; ".join(notes)
         if self.detector.expectation(context) is None:
             return "learning", "no baseline is configured or stored, so one is being learned"
@@ -168,7 +168,7 @@ class Watch(Struct, dict=True):
             "baseline": None if expectation is None else expectation.record,
             "model": None if model is None else model.id,
             "state": self.state(context, stop)[0],
-            "quality": detector.notes(stop),
+            "quality": detector.notes(context, stop),
             "episode": None if detector.episode is None else detector.episode.id,
         }
 
