@@ -1,7 +1,16 @@
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from kafka.admin import UserScramCredentialUpsertion
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+    ResourceType,
+    UserScramCredentialUpsertion,
+)
 
 from command import flarewatch
 from flarewatch.kafka import client
@@ -22,7 +31,7 @@ def certificate(openssl, path):
 
 
 def guarded_broker(folder):
-    """Its only door for clients needs TLS and a password; only `flarewatch` has any right."""
+    """Its only door for clients needs TLS and a password; `guest` has no rights."""
     port, inner, controller = free_port(), free_port(), free_port()
     login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
     scram = "org.apache.kafka.common.security.scram.ScramLoginModule required"
@@ -43,6 +52,23 @@ def guarded_broker(folder):
     return Broker(folder / "broker", properties, port)
 
 
+def add_station(admin, prefix):
+    """A SCRAM user with the rights that docs/kafka.md lists, and no others."""
+    credential = UserScramCredentialUpsertion("station", "SCRAM-SHA-512", PASSWORD)
+    assert not any(admin.alter_user_scram_credentials([credential]).values())
+    rights = {
+        ("TOPIC", f"{prefix}."): ("READ", "WRITE", "DESCRIBE_CONFIGS", "CREATE"),
+        ("GROUP", prefix): ("READ",),
+        ("TRANSACTIONAL_ID", f"{prefix}.state."): ("WRITE",),
+    }
+    for (kind, name), operations in rights.items():
+        resource = ResourcePattern(ResourceType[kind], name, ACLResourcePatternType.PREFIXED)
+        allow = ACLPermissionType.ALLOW
+        admin.create_acls(
+            [ACL("User:station", "*", ACLOperation[o], allow, resource) for o in operations]
+        )
+
+
 def test_sasl_over_tls(tool, tmp_path, make_site):
     tool("java"), tool("mvn")
     for name in ("broker.pem", "stranger.pem"):
@@ -56,10 +82,11 @@ def test_sasl_over_tls(tool, tmp_path, make_site):
     with guarded_broker(tmp_path) as broker:
         site = make_site(broker, kafka=settings)
         with client.admin(site.settings) as admin:
-            credential = UserScramCredentialUpsertion("flarewatch", "SCRAM-SHA-512", PASSWORD)
-            assert not any(admin.alter_user_scram_credentials([credential]).values())
+            add_station(admin, site.prefix)
+        site.kafka = site.kafka.replace(
+            'mechanism = "PLAIN", username = "flarewatch"', 'username = "station"'
+        )
         site.kafka = site.kafka.replace('file = "password"', 'env = "SECRET"')
-        site.kafka = site.kafka.replace('mechanism = "PLAIN", ', "")
         daemon = site.daemon("b", env={"SECRET": PASSWORD})
         faults = {
             "CERTIFICATE_VERIFY_FAILED": ("broker.pem", "stranger.pem"),
@@ -74,7 +101,10 @@ def test_sasl_over_tls(tool, tmp_path, make_site):
             events = plain_events((200, 1, 2.7))
             assert publish([events], site.settings) == {STREAM: len(events)}
             site.await_published(by_kind(run([events])), daemon)
-            assert "permissions" in flarewatch("check", "--config", site.config).stdout
+            secret = os.environ | {"SECRET": PASSWORD}
+            assert (
+                "permissions" in flarewatch("check", "--config", daemon.config, env=secret).stdout
+            )
     for cause, future in complaints.items():
         assert cause in future.result()
         assert PASSWORD not in future.result() and PASSWORD[::-1] not in future.result()

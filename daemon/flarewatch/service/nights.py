@@ -8,12 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from flarewatch.baselines import write_baselines
 from flarewatch.engine import Engine
 from flarewatch.errors import InputError
 from flarewatch.files import replacing
-from flarewatch.records import RECORD_KINDS, Alert, Record, Run, unix_time
-from flarewatch.replay import BASELINES
+from flarewatch.records import RECORD_KINDS, Alert, Record, unix_time
 from flarewatch.results import SUMMARY, encode_summary
 
 
@@ -42,8 +40,6 @@ def keep(output: Path, records: Sequence[Record], engine: Engine, again: bool) -
             its = {key: s for key, s in statuses.items() if s.clock and night_of(s.clock) == night}
             with replacing(output / night / SUMMARY) as draft:
                 draft.write_bytes(encode_summary(its))
-        if any(isinstance(r, Run) for r in records) and (learned := engine.learned_baselines()):
-            write_baselines(output / BASELINES, learned)
 
 
 def _append(path: Path, records: Sequence[Record], again: bool) -> None:

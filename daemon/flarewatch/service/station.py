@@ -9,12 +9,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from flarewatch.baselines import write_baselines
 from flarewatch.engine import Engine
 from flarewatch.errors import InputError
 from flarewatch.messages import Message, StreamKey, Tick
 from flarewatch.notices import Notifier
 from flarewatch.notices.wording import facts, headline
-from flarewatch.records import Alert, Record, Status
+from flarewatch.records import Alert, Record, Run, Status
+from flarewatch.replay import BASELINES
 from flarewatch.service import nights, systemd
 from flarewatch.service.metrics import Monitor, Seen
 from flarewatch.service.setup import load_setup
@@ -33,8 +35,8 @@ class Station:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.config, model, baselines = load_setup(path)
-        self.engine = Engine(self.config, model, baselines)
+        self.config, model, self._stored = load_setup(path)
+        self.engine = Engine(self.config, model, self._stored)
         self.feature_sets: tuple[tuple[str, ...], ...] = (model.features,) if model else ()
         self.monitor = Monitor()
         self.silence = Silence(FILE_PATIENCE if self.config.watch else self.config.kafka.idle_after)
@@ -83,8 +85,11 @@ class Station:
                     self._notifier.submit(record)
             if not again:
                 self.monitor.count(record, self.config.windows.step)
-        if self.config.output is not None:
-            nights.keep(self.config.output, records, self.engine, again)
+        if (output := self.config.output) is not None:
+            nights.keep(output, records, self.engine, again)
+            run_ended = not again and any(isinstance(record, Run) for record in records)
+            if run_ended and (learned := self.engine.learned_baselines()):
+                write_baselines(output / BASELINES, (self._stored or {}) | learned)
 
     def refuse(self, reason: str) -> None:
         self.monitor.dead_letters += 1
@@ -131,7 +136,7 @@ class Station:
             log.error("Keeping the old configuration and model. %s", error)
             self.monitor.reload_failed = True
             return
-        self.config, self.monitor.reload_failed = config, False
+        self.config, self._stored, self.monitor.reload_failed = config, baselines, False
         if model and model.features not in self.feature_sets:
             self.feature_sets += (model.features,)
         self.close()
