@@ -45,7 +45,8 @@ class _Entry(msgspec.Struct):
 
     def baseline(self) -> Baseline:
         fields = {name: getattr(self, name) for name in Baseline.__struct_fields__}
-        return Baseline(**fields | {name: np.array(fields[name]) for name in ("spectrum", "upper")})
+        fields.update(spectrum=np.array(self.spectrum), upper=np.array(self.upper))
+        return Baseline(**fields)
 
 
 class _Version(msgspec.Struct):

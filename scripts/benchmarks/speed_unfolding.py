@@ -93,7 +93,7 @@ def window_rows(training):
         yield row("A window's spectrum, band, distances and p-values", n, ours, *dsea)
     tuned = accuracy.dsea(training, **accuracy.TUNED_DSEA)
     dsea = (
-        "DSEA+ as tuned, a whole unfolding",
+        "DSEA+ as tuned, all iterations, on 20,000 events",
         seconds(tuned, sample_events(20_000, power_law(2.3))),
     )
     yield row("The same", n, ours, *dsea)
