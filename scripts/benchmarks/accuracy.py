@@ -12,7 +12,7 @@ import numpy as np
 import pyunfold
 from markdown_table import print_table
 from scipy.interpolate import PchipInterpolator
-from scipy.optimize import brentq
+from scipy.optimize import minimize
 from sklearn.ensemble import RandomForestClassifier
 
 from csea import CSEA, DSEA, CombinedCalibration, KernelDensity, MondrianForestRegressor
@@ -26,12 +26,13 @@ from csea.unfolding.steps import Stopping
 from flarewatch import simulation
 from flarewatch.simulation import power_law, with_bump, with_cutoff
 
-SPECTRA = {
-    "Index 2.0": power_law(2.0),
-    "Index 3.4": power_law(3.4),
-    "Cut-off": with_cutoff(power_law(2.7), 3.0),
-    "Bump": with_bump(power_law(2.7), 2.0, 1.0),
+FORMULAS = {
+    "Index 2.0": (power_law, [2.0]),
+    "Index 3.4": (power_law, [3.4]),
+    "Cut-off": (lambda index, cutoff: with_cutoff(power_law(index), cutoff), [2.7, 3.0]),
+    "Bump": (lambda index, *bump: with_bump(power_law(index), *bump), [2.7, 2.0, 1.0, 0.15]),
 }
+SPECTRA = {name: formula(*numbers) for name, (formula, numbers) in FORMULAS.items()}
 N_TRAINING, N_OBSERVED, ZENITH = 100_000, 20_000, 20.0
 GRID = np.linspace(-2, 3, 5001)
 SEEDS, MORE_SEEDS, TUNING_SEED = range(3), range(25), 1000
@@ -85,15 +86,19 @@ def true_energies(training):
 
 
 def oracle(training):
-    """Knows the true energies and the true spectrum, and has only the index left to fit."""
+    """Knows the true energies, the effective area and the formula, and fits only its numbers."""
 
     def unfold(events):
-        def tilted(change):
-            return events["truth"] * 10 ** (change * GRID)
+        formula, start = events["formula"]
+        energies = np.log10(events["true_energy"])
 
-        mean = np.log10(events["true_energy"]).mean()
-        change = brentq(lambda change: np.average(GRID, weights=tilted(change)) - mean, -1, 1)
-        return [cumulative(GRID, tilted(change))]
+        def density(numbers):
+            return simulation.detected_density(formula(*numbers), GRID, ZENITH)
+
+        def cost(numbers):
+            return -np.log(np.interp(energies, GRID, density(numbers))).sum()
+
+        return [cumulative(GRID, density(minimize(cost, start, method="Nelder-Mead").x))]
 
     return unfold
 
@@ -201,7 +206,7 @@ CHOSEN = [
     ("IBU, tuned", ibu, {"width": 0.05, "prior": "training", "max_iter": 4}),
     ("PyUnfold, tuned", py_unfold, {"bins": 60, "prior": "training", "max_iter": 4}),
     ("The true energies themselves", true_energies, {}),
-    ("The index alone, fitted to the true energies", oracle, {}),
+    ("The true formula, fitted to the true energies", oracle, {}),
     ("DSEA+, tuned", dsea, TUNED_DSEA),
     ("DSEA+, the thesis's 20 bins and uniform prior", dsea, {"bins": 20, "leaf": 20}),
     ("CSEA, tuned", csea, {"bins": 40, "max_iter": 3}),
@@ -213,7 +218,8 @@ CHOSEN = [
 def observation(name, seed):
     seed = 10 * seed + list(SPECTRA).index(name) + 1
     truth = simulation.detected_density(SPECTRA[name], GRID, ZENITH)
-    return simulation.sample_events(N_OBSERVED, SPECTRA[name], ZENITH, seed) | {"truth": truth}
+    events = simulation.sample_events(N_OBSERVED, SPECTRA[name], ZENITH, seed)
+    return events | {"truth": truth, "formula": FORMULAS[name]}
 
 
 def distances(unfold, seeds):

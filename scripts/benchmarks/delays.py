@@ -13,6 +13,7 @@ BACKGROUND = sim.rates(sim.flux_of(0.05))
 QUIET_SLICES = 720  # an hour before each flare
 TRIALS, RIVER_TRIALS = 61, 9
 CALIBRATION_HOURS = 2000
+KSWIN_SIZES = 100, 300, 700  # its default of 30 is too few for any of these flares
 OURS, TOLD, FACT, FOCUS = "Flarewatch", "told CUSUM", "FACT's rule", "Poisson-FOCuS"
 
 
@@ -121,11 +122,11 @@ def measure(rate, settings, with_river):
         FACT: calibrated(rivals.fact_rule(quiet)),
         FOCUS: calibrated(rivals.poisson_focus(quiet, BACKGROUND)),
     }
-    river = {}
+    river = []  # Of several settings under one name, each flare gets the best.
     if with_river:
         energies, events = calm.on_energies()[1], sim.HOURS * 3600 * (quiet + BACKGROUND).sum()
-        river["KSWIN"] = rivals.calibrated_kswin(energies, events)
-        river["ADWIN"] = rivals.calibrated_adwin(energies[: int(events)], events)
+        river += [("KSWIN", rivals.calibrated_kswin(energies, events, n)) for n in KSWIN_SIZES]
+        river += [("ADWIN", rivals.calibrated_adwin(energies[: int(events)], events))]
 
     results = {hours: {} for hours in settings}
     for flare in FLARES:
@@ -141,16 +142,9 @@ def measure(rate, settings, with_river):
             firsts = [(OURS, [our_first_alert(counts, rate, hours) for counts in trials])]
             firsts += [(n, [first_crossing(v, h[hours]) for v in vs]) for n, vs, h in courses]
             if hours == sim.HOURS:
-                firsts += [
-                    (
-                        name,
-                        [
-                            rivals.first_drift(new(), s, QUIET_SLICES)
-                            for s in samples[:RIVER_TRIALS]
-                        ],
-                    )
-                    for name, new in river.items()
-                ]
+                few = samples[:RIVER_TRIALS]
+                for name, new in river:
+                    firsts += [(name, [rivals.first_drift(new(), s, QUIET_SLICES) for s in few])]
             row = results[hours][flare.name] = {}
             for name, found in firsts:
                 median = float(np.median([delay(first, flare) for first in found]))

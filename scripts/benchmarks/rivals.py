@@ -84,16 +84,29 @@ def calibrated_adwin(energies, events_per_false_alarm):
     raise RuntimeError("ADWIN cannot be made quiet enough")
 
 
-def calibrated_kswin(energies, events_per_false_alarm):
+class SparingKSWIN(KSWIN):
+    """Tests ten times while its newest sample is renewed. Every event would take hours."""
+
+    seen = 0
+
+    def update(self, x):
+        self.seen += 1
+        if self.drift_detected or self.seen % (self.stat_size // 10) == 0:
+            super().update(x)
+        else:
+            self.window.append(x)
+
+
+def calibrated_kswin(energies, events_per_false_alarm, size):
     """Too slow for 1,000 h. Its alarms per event are measured at a loose alpha, and scaled.
 
-    Samples of 100 events find these flares sooner than the default of 30, which finds hardly any.
+    `size` is that of the two samples. Its window starts out full of quiet events.
     """
 
     def kswin(alpha):
-        return KSWIN(alpha=alpha, window_size=400, stat_size=100, seed=0)
+        return SparingKSWIN(alpha, 4 * size, size, seed=0, window=energies[: 4 * size])
 
-    loose, sample = 2e-3, energies[:30_000]
+    loose, sample = 2e-3, energies[4 * size : 1000 * size]
     per_event = max(count_drifts(kswin(loose), sample), 1) / len(sample)
     return lambda: kswin(loose / (per_event * events_per_false_alarm))
 
