@@ -17,6 +17,12 @@ def test_paths_start_at_the_file_and_target_names_are_matched_loosely(tmp_path):
     assert config.target("Mrk 501").baseline is None
 
 
+def test_letter_case_of_choices_and_quotes_around_numbers_do_not_matter(tmp_path):
+    clean = '[windows]\nlength = 300\n[columns]\nenergy_unit = "GeV"\ntime_scale = "tt"'
+    typed = '[windows]\nlength = "300"\n[columns]\nenergy_unit = "gev"\ntime_scale = "TT"'
+    assert load(tmp_path, typed) == load(tmp_path, clean)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -24,7 +30,7 @@ def test_paths_start_at_the_file_and_target_names_are_matched_loosely(tmp_path):
         ("[windows]\nstep = 900", "step must not exceed length"),
         ("[windows]\nstep = nan", "step"),
         ("[windows]\nlength = 86400\nstep = 1", "at most 1440"),
-        ('[windows]\nmethod = "magic"', "magic"),
+        ('[windows]\nmethod = "magic"', "'magic', not one of contributions, likelihood"),
         ("[detection]\ntolerance = 0.2", "tolerance"),
         ("[targets.x]\nbaseline = {flux = 1.5}", "flux"),
         ("[targets.x]\nbaseline = {flux = 1e-12, rate = 1}", "exactly one"),

@@ -87,7 +87,8 @@ def read_training_set(
         renamed = [getattr(config.columns, name) or name for name in STANDARD]
         renamed += [old for new, old in config.columns.features.items() if plain(old) != plain(new)]
         spoken_for = set(map(plain, [energy_column, *STANDARD, *renamed]))
-        others = {name: table[name] for name in table if plain(name) not in spoken_for}
+        names = sorted(table, key=plain)  # so that the order of the columns does not matter
+        others = {name: table[name] for name in names if plain(name) not in spoken_for}
         chosen = default_features(others, energy, [] if zenith is None else [zenith])
     if not chosen:
         raise InputError(f"{source}: no image parameters were found. Name them with --features.")

@@ -60,7 +60,7 @@ def test_the_command_writes_a_model_with_an_effective_area(table, tmp_path):
     model = Model.load(tmp_path / "m.csea")
     assert f"Energy resolution: {model.description.resolution:.3f}" in done.stdout
     assert "fit 6 of 6" in done.stderr
-    assert model.features == FEATURES
+    assert list(model.features) == sorted(FEATURES)
     above_threshold = slice(80, 95)
     assert model.response(20).acceptance[above_threshold].mean() == pytest.approx(1.06e9, rel=0.25)
 
@@ -93,7 +93,7 @@ def test_truth_and_bookkeeping_are_no_default_features(table, tmp_path):
     }
     (tmp_path / "c.toml").write_text('[columns]\ngammaness = "score"')
     events = read(saved(table, tmp_path / "t.csv"), config=load_config(tmp_path / "c.toml"))
-    assert tuple(events.features) == FEATURES
+    assert list(events.features) == sorted(FEATURES)
     assert len(events.log10_energy) == np.sum(table["score"] >= 0.8)
 
 

@@ -1,5 +1,6 @@
 """The command line. Each command imports its machinery only when called, to keep --help quick."""
 
+import io
 import sys
 
 import typer
@@ -19,6 +20,8 @@ for module in (reporting, training, unfolding, analysis, service):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a target's name may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="flarewatch")
     except InputError as error:

@@ -8,6 +8,7 @@ import msgspec
 from flarewatch.config.analysis import Analysis
 from flarewatch.config.columns import Columns
 from flarewatch.config.notices import Notices
+from flarewatch.config.section import spell_choices
 from flarewatch.config.service import Kafka, Metrics
 from flarewatch.config.simulation import Simulation
 from flarewatch.errors import InputError
@@ -30,9 +31,11 @@ def load_config(path: Path | None) -> Config:
     if path is None:
         return Config()
     try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         return msgspec.convert(
-            tomllib.loads(path.read_text(encoding="utf-8-sig")),
+            spell_choices(tables, msgspec.inspect.type_info(Config)),
             Config,
+            strict=False,  # a number may be in quotes
             dec_hook=lambda _, relative: path.absolute().parent / relative,
         )
     except OSError as error:
