@@ -1,5 +1,7 @@
 """The command line. Each command imports its machinery only when called, to keep --help quick."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -20,6 +22,10 @@ for module in (reporting, training, unfolding, analysis, service):
 
 
 def main() -> None:
+    # Searching the libraries' objects for cycles, while they load and again at exit, would take
+    # an eighth of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a target's name may not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
