@@ -178,6 +178,30 @@ def test_clouds_and_moonlight_are_marked_and_neither_alert_nor_blind(baseline):
     assert "fell" in by_time[4200].quality[0] and "rose" in by_time[9000].quality[0]
 
 
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        pytest.param([(2700, 1, 1), (1200, 1, 6), (3000, 0.45, 2.7)], id="a cloud in moonlight"),
+        pytest.param([(7200, 1, 1), (3000, 0.4, 1)], id="a dip that is shorter than the past"),
+    ],
+)
+def test_a_dim_spell_is_not_learned_and_its_end_is_no_flare(pieces):
+    records = run([under(2, *pieces, (900, 1, 1))], settings(windows=COARSE))
+    assert not alerts(records)
+    assert windows(records)[-1].baseline.rate == pytest.approx(2, rel=0.1)
+
+
+def test_a_cloud_is_not_learned_while_the_rising_source_keeps_the_off_rate_level():
+    def clouded(events):
+        cloudy = (events.time > T0 + 2400) & (events.time < T0 + 6000)
+        return events[~cloudy | (rng.random(len(events)) < 0.6)]
+
+    rng = np.random.default_rng(0)
+    messages = night(flux=3e-9, zenith=(55, 25), runs=6, background=0.5)
+    messages = [clouded(m) if isinstance(m, Events) else m for m in messages]
+    assert not alerts(run(messages, settings(windows=COARSE)))
+
+
 def test_a_shift_of_the_images_is_marked():
     messages = night(features=True, background=1.0, runs=3)
     for events in messages:

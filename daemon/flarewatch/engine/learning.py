@@ -14,6 +14,7 @@ WARM_UP = 3 * LESSON
 MEMORY = 30 * 3600.0  # live seconds in which old data fade by 1/e
 DIM_SPELL = 1800.0  # live seconds after which dimmer data are judged
 LONGEST_CLOUD = 4 * 3600.0  # live seconds after which they count whatever the OFF rate did
+THICKEST_CLOUD = 1 / 3  # the share of the events that it leaves; a thicker one ends the run
 YOUTH = 7200.0  # live seconds for which the baseline might stem from a cloudy sky
 
 
@@ -25,6 +26,7 @@ class Learner(Struct):
         steady_sky: Whether the OFF rate stayed as usual throughout `dim`.
         moonlit: Whether the OFF rate has been seen to rise without the source.
         unfitted: Live seconds in `past` that `baseline` does not yet reflect.
+        last: The latest part of `past`.
     """
 
     baseline: Baseline | None = None
@@ -35,6 +37,7 @@ class Learner(Struct):
     waiting: Tally | None = None
     current: Tally | None = None
     unfitted: float = 0.0
+    last: Tally | None = None
 
     def add(self, piece: Tally) -> None:
         self.current = extended(self.current, piece)
@@ -57,18 +60,18 @@ class Learner(Struct):
         """The factor by which the sky may have cleared since the baseline was learned."""
         assert self.past is not None
         ratio, error = background_ratio(recent, self.past)
-        # Clouds that take more than two thirds end the observation; that is moonlight instead.
-        return ratio if 1 + 3 * error < ratio < 3 else 1.0
+        return ratio if 1 + 3 * error < ratio < 1 / THICKEST_CLOUD else 1.0  # or else moonlight
 
     def _take_in(self, lesson: Tally) -> None:
         if self.baseline is not None and self.past is not None:
             signal, signal_error = self._signal_ratio(lesson)
             sky, sky_error = background_ratio(lesson, self.past)
             if self.may_be_cloudy and sky > 1.2 + 3 * sky_error:
+                self.moonlit = signal + 3 * signal_error < 0.8 * sky
                 if self.clearing(lesson) > 1 and signal > 1.2 + 2 * signal_error:
                     self.past = self.baseline = None
-                self.moonlit = signal + 3 * signal_error < 0.8 * sky
-            elif signal + 2 * signal_error < 0.8 or sky + 2 * sky_error < 0.85:
+            dimmer = signal + 2 * signal_error < 0.8 or sky + 2 * sky_error < 0.85
+            if dimmer and self.past is not None:
                 steady = abs(sky - 1) < 0.15 + 2 * sky_error
                 self.steady_sky = steady and (self.dim is None or self.steady_sky)
                 self.dim = extended(self.dim, lesson).compacted()
@@ -78,19 +81,22 @@ class Learner(Struct):
         self._merge(lesson)
 
     def _judge(self, dim: Tally, past: Tally) -> None:
-        """Learning from a cloud would turn the clear sky after it into a flare."""
+        """Learning from a cloud would turn every clear night after it into a flare."""
         signal, signal_error = self._signal_ratio(dim)
-        sky, sky_error = background_ratio(dim, past)
-        sky_was_clear = self.steady_sky and sky > 0.85 and sky - 2 * sky_error > signal
-        if sky_was_clear or dim.livetime >= LONGEST_CLOUD:
-            if signal + 2 * signal_error < 0.5:  # What was learned before was itself a flare.
+        brightest = signal + 2 * signal_error
+        # A cloud shows best against the data just before it, at the same zenith and moon.
+        no_cloud = self.steady_sky and 1.2 * brightest < least_transparency(dim, self.last or past)
+        if signal > 0.9:  # Only the background fell, as when the moon sets.
+            self._merge(dim)
+        elif no_cloud or dim.livetime >= LONGEST_CLOUD:
+            if brightest >= 0.5:
+                self._merge(dim)
+            elif dim.livetime >= min(past.livetime, LONGEST_CLOUD):  # The past was itself a flare.
                 self.past = self.baseline = None
-            self._merge(dim)
-        elif signal > 0.9:  # Only the background fell, as when the moon sets.
-            self._merge(dim)
+                self._merge(dim)
 
     def _merge(self, lesson: Tally) -> None:
-        self.dim = None
+        self.dim, self.last = None, lesson
         faded = self.past and self.past.faded(math.exp(-lesson.livetime / MEMORY))
         self.past = past = extended(faded, lesson).compacted()
         self.unfitted += lesson.livetime
@@ -112,8 +118,24 @@ def background_ratio(now: Tally, before: Tally) -> tuple[float, float]:
     """How the OFF rate changed beyond what the zenith can explain, and the error if it did not."""
     if not before.n_off:
         return 1.0, 0.0
+    low, high = _unchanged_background(now, before)
+    return _ratio(now, min(max(now.background, low), high), before)
+
+
+def least_transparency(now: Tally, before: Tally) -> float:
+    """The share of the events that the thickest cloud which the OFF rate allows would leave."""
+    if not before.n_off:
+        return THICKEST_CLOUD
+    ratio, error = _ratio(now, _unchanged_background(now, before)[1], before)
+    return min(ratio, 1) - 2 * error
+
+
+def _unchanged_background(now: Tally, before: Tally) -> list[float]:
+    """Its least and its greatest value, as it follows the zenith angle or does not."""
     scales = now.cosmic_rays / before.cosmic_rays, now.livetime / before.livetime
-    low, high = sorted(before.background * scale for scale in scales)
-    expected = min(max(now.background, low), high)
+    return sorted(before.background * scale for scale in scales)
+
+
+def _ratio(now: Tally, expected: float, before: Tally) -> tuple[float, float]:
     n_expected = expected * before.n_off / before.background
     return now.background / expected, math.sqrt(1 / n_expected + 1 / before.n_off)
