@@ -202,6 +202,22 @@ def test_a_cloud_is_not_learned_while_the_rising_source_keeps_the_off_rate_level
     assert not alerts(run(messages, settings(windows=COARSE)))
 
 
+@pytest.mark.parametrize(
+    ("warm_up", "episodes"),
+    [
+        pytest.param((1800, 0.5, 3), 1, id="after a moonlit cloud, the clear sky is learned"),
+        pytest.param((1800, 0.5, 1), 2, id="under a steady sky, the high state is real"),
+    ],
+)
+def test_an_episode_that_outlasts_the_learning_and_the_night(warm_up, episodes):
+    first_night = under(2, warm_up, (5400, 1, 1))
+    second_night = plain_events((1800, 2, 2.7), background=1, start=T0 + 86400)
+    assert (
+        len(alerts(run([first_night, second_night], settings(windows=COARSE)), "initial"))
+        == episodes
+    )
+
+
 def test_a_shift_of_the_images_is_marked():
     messages = night(features=True, background=1.0, runs=3)
     for events in messages:

@@ -123,7 +123,7 @@ class Detector(Struct, dict=True):
             and self.episode.shown_quiet(self.search)
             and not self.quality.dimmed(piece.stop)
         ):
-            yield from self.end(context, piece.stop, "the source is back at its quiet level")
+            yield from self._end(context, piece.stop, "the source is back at its quiet level")
 
     def see_window(self, context: Context, comparison: Comparison, stop: float) -> Iterator[Alert]:
         self.comparison, window = comparison, comparison.window
@@ -148,7 +148,7 @@ class Detector(Struct, dict=True):
             whole = self._since_onset(context, self.episode) or window
             yield self._alert(context, self.episode, "update", stop, reason, whole)
 
-    def end(self, context: Context, time: float, reason: str) -> Iterator[Alert]:
+    def _end(self, context: Context, time: float, reason: str) -> Iterator[Alert]:
         episode, self.episode = self.episode, None
         if episode is None:
             return
@@ -174,14 +174,21 @@ class Detector(Struct, dict=True):
                 else:
                     self.ended = None
 
-    def new_night(self) -> None:
+    def end_night(self, context: Context, time: float, reason: str) -> Iterator[Alert]:
+        unfinished = self.episode.tally if self.episode else None
+        yield from self._end(context, time, reason)
+        if unfinished is not None:
+            self.learner.reconsider(unfinished)
+        self._forget_night()
+
+    def _forget_night(self) -> None:
         self.search.restart()
         self.search.background = self.search.stakes_from = self.comparison = None
         self.history, self.quality = History(), Quality()
 
     def new_cells(self) -> None:
         """Counts from before a change of model do not add to those after it."""
-        self.new_night()
+        self._forget_night()
         self.conditions, self.learner = None, Learner(self.learner.baseline)
         if self.episode is not None:
             self.episode.tally = None

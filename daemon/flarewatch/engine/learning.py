@@ -62,6 +62,19 @@ class Learner(Struct):
         ratio, error = background_ratio(recent, self.past)
         return ratio if 1 + 3 * error < ratio < 1 / THICKEST_CLOUD else 1.0  # or else moonlight
 
+    def reconsider(self, episode: Tally) -> None:
+        """An episode has lasted until the night's end. Might it be the sky that has cleared?
+
+        Nothing is learned in an episode, so such a baseline would else raise an alert every night.
+        """
+        if self.past is None or self.baseline is None or episode.livetime < self.past.livetime:
+            return
+        signal = self._signal_ratio(episode)[0]
+        if 1 < signal < 1 / THICKEST_CLOUD and not (
+            same_background(self.past, episode) and beyond_clouds(1 / signal, self.past, episode)
+        ):
+            self._start_over(episode)
+
     def _take_in(self, lesson: Tally) -> None:
         if self.baseline is not None and self.past is not None:
             signal, signal_error = self._signal_ratio(lesson)
@@ -69,10 +82,10 @@ class Learner(Struct):
             if self.may_be_cloudy and sky > 1.2 + 3 * sky_error:
                 self.moonlit = signal + 3 * signal_error < 0.8 * sky
                 if self.clearing(lesson) > 1 and signal > 1.2 + 2 * signal_error:
-                    self.past = self.baseline = None
-            dimmer = signal + 2 * signal_error < 0.8 or sky + 2 * sky_error < 0.85
-            if dimmer and self.past is not None:
-                steady = abs(sky - 1) < 0.15 + 2 * sky_error
+                    self._start_over(lesson)
+                    return
+            if signal + 2 * signal_error < 0.8 or sky + 2 * sky_error < 0.85:
+                steady = same_background(lesson, self.past)
                 self.steady_sky = steady and (self.dim is None or self.steady_sky)
                 self.dim = extended(self.dim, lesson).compacted()
                 if self.dim.livetime >= DIM_SPELL:
@@ -85,15 +98,18 @@ class Learner(Struct):
         signal, signal_error = self._signal_ratio(dim)
         brightest = signal + 2 * signal_error
         # A cloud shows best against the data just before it, at the same zenith and moon.
-        no_cloud = self.steady_sky and 1.2 * brightest < least_transparency(dim, self.last or past)
+        no_cloud = self.steady_sky and beyond_clouds(brightest, dim, self.last or past)
         if signal > 0.9:  # Only the background fell, as when the moon sets.
             self._merge(dim)
         elif no_cloud or dim.livetime >= LONGEST_CLOUD:
             if brightest >= 0.5:
                 self._merge(dim)
             elif dim.livetime >= min(past.livetime, LONGEST_CLOUD):  # The past was itself a flare.
-                self.past = self.baseline = None
-                self._merge(dim)
+                self._start_over(dim)
+
+    def _start_over(self, lesson: Tally) -> None:
+        self.past = self.baseline = None
+        self._merge(lesson)
 
     def _merge(self, lesson: Tally) -> None:
         self.dim, self.last = None, lesson
@@ -122,12 +138,18 @@ def background_ratio(now: Tally, before: Tally) -> tuple[float, float]:
     return _ratio(now, min(max(now.background, low), high), before)
 
 
-def least_transparency(now: Tally, before: Tally) -> float:
-    """The share of the events that the thickest cloud which the OFF rate allows would leave."""
-    if not before.n_off:
-        return THICKEST_CLOUD
-    ratio, error = _ratio(now, _unchanged_background(now, before)[1], before)
-    return min(ratio, 1) - 2 * error
+def same_background(now: Tally, before: Tally) -> bool:
+    ratio, error = background_ratio(now, before)
+    return abs(ratio - 1) < 0.15 + 2 * error
+
+
+def beyond_clouds(signal: float, dim: Tally, clear: Tally) -> bool:
+    """Is this share of the signal less than any cloud leaves that the OFF rate allows?"""
+    transparency = THICKEST_CLOUD
+    if clear.n_off:
+        ratio, error = _ratio(dim, _unchanged_background(dim, clear)[1], clear)
+        transparency = min(ratio, 1) - 2 * error
+    return 1.2 * signal < transparency
 
 
 def _unchanged_background(now: Tally, before: Tally) -> list[float]:

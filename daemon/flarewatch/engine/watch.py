@@ -60,8 +60,7 @@ class Watch(Struct, dict=True):
             yield from self.close_window(context)
         if self.last_live is not None and time - self.last_live >= NIGHT_GAP:
             reason = f"the source has not been observed for {NIGHT_GAP / 3600:.0f} h"
-            yield from self.detector.end(context, self.last_live + NIGHT_GAP, reason)
-            self.detector.new_night()
+            yield from self.detector.end_night(context, self.last_live + NIGHT_GAP, reason)
             self.last_live = None
             self.restart_windows(context)
 
