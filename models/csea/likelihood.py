@@ -109,7 +109,8 @@ def fit_smooth(response: Response, counts: Counts, index_spread: float = 1.5) ->
         covariance = covariance + _sampling_correction(
             folding, basis, tangent, covariance, sampling
         )
-    covariance = covariance + np.cov(means.T, aweights=belief, bias=True)
+    disagreement = means - belief @ means
+    covariance = covariance + (disagreement.T * belief) @ disagreement
     return SmoothFit(folding, basis, tangent, covariance)
 
 
