@@ -22,8 +22,7 @@ for module in (reporting, training, unfolding, analysis, service):
 
 
 def main() -> None:
-    # Searching the libraries' objects for cycles, while they load and again at exit, would take
-    # an eighth of a short command's time.
+    # Spare a short command the search for cycles in the libraries, as they load and at exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a target's name may not fit the locale
