@@ -19,6 +19,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from markdown_table import print_table
 from sklearn.ensemble import RandomForestRegressor
+from speed import ONE_THREAD
 
 from csea.model import train_model
 from flarewatch import simulation
@@ -29,7 +30,6 @@ RATE = 5000
 """Events a second of sky time, in all streams together."""
 
 GROUP = 500_000
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 # The peak that the kernel reports for a child would include this script's own size.
 FLAREWATCH = """

@@ -5,6 +5,12 @@ import math
 from msgspec import Struct
 
 from flarewatch.engine.baseline import Baseline, measure_baseline
+from flarewatch.engine.clouds import (
+    THICKEST_CLOUD,
+    background_ratio,
+    beyond_clouds,
+    same_background,
+)
 from flarewatch.engine.tally import Tally, extended
 
 LESSON = 300.0
@@ -14,7 +20,6 @@ WARM_UP = 3 * LESSON
 MEMORY = 30 * 3600.0  # live seconds in which old data fade by 1/e
 DIM_SPELL = 1800.0  # live seconds after which dimmer data are judged
 LONGEST_CLOUD = 4 * 3600.0  # live seconds after which they count whatever the OFF rate did
-THICKEST_CLOUD = 1 / 3  # the share of the events that it leaves; a thicker one ends the run
 YOUTH = 7200.0  # live seconds for which the baseline might stem from a cloudy sky
 
 
@@ -128,36 +133,3 @@ class Learner(Struct):
         expected = tally.expected(self.baseline.under(tally.conditions)[0]).sum() + 1e-9
         variance = expected + tally.background + tally.background_variance
         return tally.excess / expected, math.sqrt(variance) / expected
-
-
-def background_ratio(now: Tally, before: Tally) -> tuple[float, float]:
-    """How the OFF rate changed beyond what the zenith can explain, and the error if it did not."""
-    if not before.n_off:
-        return 1.0, 0.0
-    low, high = _unchanged_background(now, before)
-    return _ratio(now, min(max(now.background, low), high), before)
-
-
-def same_background(now: Tally, before: Tally) -> bool:
-    ratio, error = background_ratio(now, before)
-    return abs(ratio - 1) < 0.15 + 2 * error
-
-
-def beyond_clouds(signal: float, dim: Tally, clear: Tally) -> bool:
-    """Is this share of the signal less than any cloud leaves that the OFF rate allows?"""
-    transparency = THICKEST_CLOUD
-    if clear.n_off:
-        ratio, error = _ratio(dim, _unchanged_background(dim, clear)[1], clear)
-        transparency = min(ratio, 1) - 2 * error
-    return 1.2 * signal < transparency
-
-
-def _unchanged_background(now: Tally, before: Tally) -> list[float]:
-    """Its least and its greatest value, as it follows the zenith angle or does not."""
-    scales = now.cosmic_rays / before.cosmic_rays, now.livetime / before.livetime
-    return sorted(before.background * scale for scale in scales)
-
-
-def _ratio(now: Tally, expected: float, before: Tally) -> tuple[float, float]:
-    n_expected = expected * before.n_off / before.background
-    return now.background / expected, math.sqrt(1 / n_expected + 1 / before.n_off)
