@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from flarewatch.config import load_config
-from flarewatch.kafka.publish import publish
+from flarewatch.service.kafka.publish import publish
 from flarewatch.simulation import Flare, Night, Source, simulate_night
 from nights import run, toy_model
 from rig import KINDS, Site, assert_same, by_kind

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flarewatch import simulation
-from flarewatch.messages import Events, StreamKey
+from flarewatch.data.messages import Events, StreamKey
 
 TARGET = "Toy blazar"
 SIGNAL_SHARE = 0.01  # of all events, when the source is quiet

@@ -8,9 +8,9 @@ import numpy as np
 from csea.model import train_model
 from flarewatch import simulation
 from flarewatch.config import Config
+from flarewatch.data.messages import Events, StreamKey
+from flarewatch.data.records import Alert, Run, Window
 from flarewatch.engine import Engine
-from flarewatch.messages import Events, StreamKey
-from flarewatch.records import Alert, Run, Window
 
 T0 = 1768510800.0
 STREAM = StreamKey("Toy telescope", "Toy blazar")

@@ -5,8 +5,8 @@ from functools import reduce
 import msgspec
 
 from flarewatch.config import Config
-from flarewatch.messages import Events, joined
-from flarewatch.readers import read_messages
+from flarewatch.data.messages import Events, joined
+from flarewatch.io.readers import read_messages
 
 
 def read(*paths, features=(), **sections):

@@ -18,9 +18,9 @@ from kafka import KafkaConsumer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from flarewatch.config import load_config
-from flarewatch.kafka import client
-from flarewatch.kafka.topics import all_topics
-from flarewatch.records import RECORD_KINDS
+from flarewatch.data.records import RECORD_KINDS
+from flarewatch.service.kafka import client
+from flarewatch.service.kafka.topics import all_topics
 
 ROOT = Path(__file__).parents[1]
 KINDS = tuple(RECORD_KINDS.values())

@@ -1,7 +1,7 @@
 import pytest
 
 from flarewatch.config import load_config
-from flarewatch.errors import InputError
+from flarewatch.data.errors import InputError
 
 
 def load(tmp_path, text):

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from flarewatch.errors import InputError
-from flarewatch.messages import StreamKey
-from flarewatch.records import RECORD_KINDS, Alert, Run, Status, Window
+from flarewatch.data.errors import InputError
+from flarewatch.data.messages import StreamKey
+from flarewatch.data.records import RECORD_KINDS, Alert, Run, Status, Window
 
 SUMMARY = "summary.json"
 SUMMARY_FORMAT = 1

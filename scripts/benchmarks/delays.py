@@ -97,7 +97,7 @@ def delay(first_slice, flare):
 def our_first_alert(counts, rate, hours):
     watch, context = sim.new_watch(rate, hours=hours)
     for i, on_off in enumerate(counts):
-        alerts = list(watch.see(context, sim.piece(sim.START + i * sim.SLICE, on_off), sim.ALPHA))
+        alerts = watch.update(context, sim.piece(sim.START + i * sim.SLICE, on_off))
         if alerts and i >= QUIET_SLICES and alerts[0].type == "initial":
             return i
     return None

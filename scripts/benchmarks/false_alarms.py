@@ -7,10 +7,10 @@ import slices as sim
 
 from csea import drift, grid
 from flarewatch.config.analysis import Analysis, Windows
+from flarewatch.data.messages import Events, StreamKey
+from flarewatch.data.records import Alert
 from flarewatch.engine import Engine
-from flarewatch.engine.baseline import measure_baseline
-from flarewatch.messages import Events, StreamKey
-from flarewatch.records import Alert
+from flarewatch.engine.reference import measure_baseline
 
 NIGHT_HOURS = 8
 SLICES = int(NIGHT_HOURS * 3600 / sim.SLICE)
@@ -81,7 +81,7 @@ def stored_baseline(sky, rng):
     """From two clear hours at 20 degrees, with the source at its true baseline."""
     quiet = replace(sky, level=1, sweep=False, moon=False, clouds=False)
     counts = night(quiet, rng)[1][:1440].sum(axis=0)
-    return measure_baseline(sim.piece(0, counts, length=7200))
+    return measure_baseline(sim.piece(0, counts, length=7200).dataset)
 
 
 def alarms_of_one_stream(sky, rng, hours_per_false_alarm):
@@ -97,8 +97,8 @@ def alarms_of_one_stream(sky, rng, hours_per_false_alarm):
         dusk = sim.START + 86400 * day
         for i, (zenith, counts) in enumerate(zip(*night(sky, rng), strict=True)):
             piece = sim.piece(dusk + i * sim.SLICE, counts, float(zenith))
-            alarms += sum(a.type == "initial" for a in watch.see(context, piece, sim.ALPHA))
-        watch.run = None
+            alarms += sum(a.type == "initial" for a in watch.update(context, piece))
+        watch.spectra.runs.clear()
     return alarms
 
 
@@ -139,7 +139,7 @@ def report_p_values(pairs=4000):
         signal, background = (sim.rates(flux, zenith) for flux in (source, cosmic))
         scale = events / sim.SLICE / signal.sum()
         counts = sim.draw(rng, signal * scale, background * scale / 2)
-        return sim.piece(0, counts, zenith).sample()
+        return sim.piece(0, counts, zenith).dataset.sample()
 
     for events in (30, 300, 3000, 30_000):
         for zenith in (20.0, 45.0):

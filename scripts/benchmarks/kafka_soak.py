@@ -21,10 +21,10 @@ from kafka import TopicPartition
 from markdown_table import print_table
 
 from flarewatch.config import load_config
-from flarewatch.kafka import client
-from flarewatch.kafka.publish import publish
-from flarewatch.messages import StreamKey
-from flarewatch.records import unix_time
+from flarewatch.data.messages import StreamKey
+from flarewatch.data.records import unix_time
+from flarewatch.service.kafka import client
+from flarewatch.service.kafka.publish import publish
 from load import Torrent
 from nights import toy_model
 from rig import Broker, Site

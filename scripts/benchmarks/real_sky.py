@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from markdown_table import print_table
 
-from flarewatch.records import unix_time
+from flarewatch.data.records import unix_time
 from flarewatch.results import read_results
 
 DATA = Path(__file__).parents[3] / "shared" / "data"

@@ -8,12 +8,12 @@ import numpy as np
 from csea import grid
 from flarewatch import simulation as toy
 from flarewatch.config.analysis import Analysis
+from flarewatch.data.messages import StreamKey
 from flarewatch.engine.conditions import Conditions
 from flarewatch.engine.context import Context
-from flarewatch.engine.tally import Tally
-from flarewatch.engine.watch import Watch
-from flarewatch.engine.windows import SlidingWindows
-from flarewatch.messages import StreamKey
+from flarewatch.engine.dataset import OnOffDataset
+from flarewatch.engine.steps import Slice
+from flarewatch.engine.stream import StreamAnalysis
 
 SLICE, ALPHA, INDEX, TOLERANCE, HOURS = 5.0, 0.2, 2.7, 1.2, 1000
 START = 1768510800.0
@@ -41,7 +41,10 @@ def draw(rng, signal, background, alpha=ALPHA):
 
 
 def piece(start, on_off, zenith=20.0, length=SLICE):
-    return Tally.of_slice(start, start + length, on_off, ALPHA, length, conditions(zenith))
+    dataset = OnOffDataset.of_slice(
+        start, start + length, on_off, ALPHA, length, conditions(zenith)
+    )
+    return Slice("", dataset, ALPHA)
 
 
 def new_watch(rate=None, stored=None, hours=HOURS):
@@ -54,4 +57,4 @@ def new_watch(rate=None, stored=None, hours=HOURS):
     analysis = msgspec.convert({"targets": {"x": target}, "detection": detection}, Analysis)
     key = StreamKey("toy", "x")
     context = Context(key, analysis, analysis.target("x"), None, stored, describe_windows=False)
-    return Watch(SlidingWindows(analysis.windows.length, analysis.windows.step)), context
+    return StreamAnalysis.start(context), context

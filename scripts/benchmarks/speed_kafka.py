@@ -17,10 +17,10 @@ import msgspec
 import pyarrow as pa
 from kafka import KafkaConsumer, TopicPartition
 
-from flarewatch.kafka import wire
-from flarewatch.kafka.consume import Session
-from flarewatch.messages import Events
+from flarewatch.data.messages import Events
 from flarewatch.service.daemon import tune_process
+from flarewatch.service.kafka import wire
+from flarewatch.service.kafka.consume import Session
 from flarewatch.service.station import Station
 from flarewatch.simulation import night_table
 from load import Torrent

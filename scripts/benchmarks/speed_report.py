@@ -10,7 +10,7 @@ from pathlib import Path
 
 from markdown_table import print_table
 
-from flarewatch.records import RECORD_KINDS, iso_time, unix_time
+from flarewatch.data.records import RECORD_KINDS, iso_time, unix_time
 
 TIMES = ("start", "stop", "time", "onset", "since")
 IDS = ("id", "episode")

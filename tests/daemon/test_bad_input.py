@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from command import flarewatch
-from flarewatch.kafka import client, wire
-from flarewatch.messages import EndOfInput
+from flarewatch.data.messages import EndOfInput
+from flarewatch.service.kafka import client, wire
 from nights import STREAM, T0, plain_events, run, settings
 from rig import by_kind
 

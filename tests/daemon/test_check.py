@@ -1,6 +1,6 @@
 import pytest
 
-from flarewatch.errors import InputError
+from flarewatch.data.errors import InputError
 from flarewatch.service.check import check
 from rig import free_port
 

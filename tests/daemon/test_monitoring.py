@@ -11,10 +11,10 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from flarewatch.data.messages import StreamKey
 from flarewatch.engine import Engine
-from flarewatch.kafka import wire
-from flarewatch.messages import StreamKey
 from flarewatch.service import metrics
+from flarewatch.service.kafka import wire
 from flarewatch.service.silence import Silence
 from flarewatch.simulation import Flare, Night, Source, simulate_night
 from nights import STREAM, plain_events, run, settings, windows

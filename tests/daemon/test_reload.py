@@ -4,9 +4,9 @@ import numpy as np
 
 from csea.model import train_model
 from flarewatch import simulation
-from flarewatch.kafka import wire
-from flarewatch.messages import EndOfInput, RunStop
-from flarewatch.records import iso_time
+from flarewatch.data.messages import EndOfInput, RunStop
+from flarewatch.data.records import iso_time
+from flarewatch.service.kafka import wire
 from flarewatch.simulation import Flare, Night, Source, simulate_night
 from nights import toy_model
 from rig import assert_same

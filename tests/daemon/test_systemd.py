@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from flarewatch.config import load_config
-from flarewatch.kafka.publish import publish
+from flarewatch.service.kafka.publish import publish
 from flarewatch.simulation import Night, simulate_night
 from nights import toy_model
 from rig import ROOT

@@ -13,8 +13,8 @@ from kafka.admin import (
 )
 
 from command import flarewatch
-from flarewatch.kafka import client
-from flarewatch.kafka.publish import publish
+from flarewatch.service.kafka import client
+from flarewatch.service.kafka.publish import publish
 from nights import STREAM, plain_events, run
 from rig import Broker, by_kind, free_port
 

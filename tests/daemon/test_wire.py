@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from flarewatch.errors import InputError
-from flarewatch.kafka import decoding, publish, wire
-from flarewatch.messages import BadData, EndOfInput, Events, RunStart, joined
+from flarewatch.data.errors import InputError
+from flarewatch.data.messages import BadData, EndOfInput, Events, RunStart, joined
+from flarewatch.service.kafka import decoding, publish, wire
 from flarewatch.simulation import FEATURES, Night, simulate_night
 from nights import STREAM, T0, plain_events
 

@@ -7,11 +7,11 @@ import pytest
 
 from csea.distances import emd
 from flarewatch import simulation as toy
-from flarewatch.baselines import measure_baselines, read_baselines, write_baselines
+from flarewatch.data.errors import InputError
+from flarewatch.data.messages import BadData, Events, RunStart, Tick, joined
+from flarewatch.data.records import unix_time
 from flarewatch.engine import Engine
-from flarewatch.errors import InputError
-from flarewatch.messages import BadData, Events, RunStart, Tick, joined
-from flarewatch.records import unix_time
+from flarewatch.io.baselines import measure_baselines, read_baselines, write_baselines
 from flarewatch.simulation import Flare, Night, Source, simulate_night
 from nights import STREAM, T0, alerts, plain_events, run, runs, settings, toy_model, windows
 

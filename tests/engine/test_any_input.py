@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 import pytest
 
+from flarewatch.data.messages import BadData, Events, RunStart, RunStop, Tick
 from flarewatch.engine import Engine
-from flarewatch.messages import BadData, Events, RunStart, RunStop, Tick
 from flarewatch.simulation import response
 from nights import STREAM, T0, run, settings
 

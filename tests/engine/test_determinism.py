@@ -4,9 +4,9 @@ import msgspec
 import numpy as np
 import pytest
 
+from flarewatch.data.errors import InputError
+from flarewatch.data.messages import Events, Tick
 from flarewatch.engine import Engine
-from flarewatch.errors import InputError
-from flarewatch.messages import Events, Tick
 from flarewatch.simulation import Flare, Night, Source, simulate_night
 from nights import STREAM, alerts, in_batches, plain_events, run, settings, toy_model, windows
 

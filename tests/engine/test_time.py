@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from flarewatch.data.errors import InputError
+from flarewatch.data.messages import Events, RunStart, RunStop, StreamKey, Tick, joined
+from flarewatch.data.records import unix_time
 from flarewatch.engine import Engine
-from flarewatch.errors import InputError
-from flarewatch.messages import Events, RunStart, RunStop, StreamKey, Tick, joined
-from flarewatch.records import unix_time
 from flarewatch.simulation import response
 from nights import STREAM, T0, plain_events, run, runs, settings, windows
 

@@ -7,10 +7,11 @@ from pyarrow import csv
 
 from command import flarewatch
 from csea.model import REGRESSORS, Model
-from flarewatch import simulation, training
+from flarewatch import simulation
 from flarewatch.config import Config, load_config
-from flarewatch.errors import InputError
+from flarewatch.data.errors import InputError
 from flarewatch.simulation.telescope import FEATURES
+from flarewatch.workflows import training
 
 FACT_ENERGY = "MCorsikaEvtHeader.fTotalEnergy"
 

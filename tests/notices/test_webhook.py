@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from command import flarewatch
 from flarewatch.config.notices import Notices
-from flarewatch.errors import InputError
+from flarewatch.data.errors import InputError
 from flarewatch.notices import Notifier, webhook_url
 
 ODD_NAME = '<b>&"=1+1'

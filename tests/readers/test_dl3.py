@@ -23,9 +23,9 @@ from dl3_files import (
     table,
     write_run,
 )
-from flarewatch.errors import InputError
-from flarewatch.messages import RunStart, StreamKey
-from flarewatch.readers import sky
+from flarewatch.data.errors import InputError
+from flarewatch.data.messages import RunStart, StreamKey
+from flarewatch.io.readers import sky
 from reading import read
 
 ONE_TEV = np.searchsorted(grid.CENTERS, 0)

@@ -11,9 +11,9 @@ from astropy.utils import iers
 
 from dl3_files import TARGET, pointing
 from flarewatch.config import Config
-from flarewatch.errors import InputError
-from flarewatch.messages import Events, RunStart, RunStop, StreamKey
-from flarewatch.readers import read_columns
+from flarewatch.data.errors import InputError
+from flarewatch.data.messages import Events, RunStart, RunStop, StreamKey
+from flarewatch.io.readers import read_columns
 from reading import events_by_stream, only_events, read
 
 NIGHT = 1606010400.0  # 2020-11-22 02:00 UTC, with the Crab high over La Palma

@@ -15,10 +15,10 @@ from astropy.utils import iers
 from dl3_files import write_run
 from flarewatch.config import Config
 from flarewatch.config.columns import Columns
-from flarewatch.errors import InputError
-from flarewatch.messages import Events, StreamKey
-from flarewatch.readers import read_columns, read_messages
-from flarewatch.readers.events import events_from_table
+from flarewatch.data.errors import InputError
+from flarewatch.data.messages import Events, StreamKey
+from flarewatch.io.readers import read_columns, read_messages
+from flarewatch.io.readers.events import events_from_table
 from reading import events_by_stream, only_events, read
 
 T0 = 1768510800.0  # 2026-01-15T21:00:00Z

@@ -8,8 +8,8 @@ import pytest
 
 from command import flarewatch
 from flarewatch.config import load_config
+from flarewatch.data.records import Alert, unix_time
 from flarewatch.engine import Engine
-from flarewatch.records import Alert, unix_time
 from flarewatch.results import read_results
 from reading import read
 

@@ -13,13 +13,14 @@ import pytest
 
 from command import flarewatch
 from dl3_files import write_run
-from flarewatch import records, simulation
-from flarewatch.baselines import read_baselines
+from flarewatch import simulation
+from flarewatch.data import records
+from flarewatch.data.errors import InputError
+from flarewatch.data.records import unix_time
 from flarewatch.engine import Engine
-from flarewatch.errors import InputError
-from flarewatch.records import unix_time
-from flarewatch.replay import replay
+from flarewatch.io.baselines import read_baselines
 from flarewatch.results import read_results
+from flarewatch.workflows.replay import replay
 from nights import STREAM, settings, toy_model
 from reading import read
 

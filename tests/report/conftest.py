@@ -2,7 +2,7 @@ import pytest
 
 from flarewatch import simulation
 from flarewatch.engine import Engine
-from flarewatch.replay import replay
+from flarewatch.workflows.replay import replay
 from nights import settings
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from command import flarewatch
-from flarewatch.demo import FLARE, NIGHT
-from flarewatch.records import unix_time
+from flarewatch.data.records import unix_time
 from flarewatch.results import read_results
+from flarewatch.workflows.demo import FLARE, NIGHT
 
 
 def test_the_demo_finds_its_flare_and_leaves_inputs_that_replay(tmp_path):

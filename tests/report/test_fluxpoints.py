@@ -3,10 +3,10 @@ import pytest
 from astropy.table import Table
 from msgspec.structs import replace
 
-from flarewatch.fluxpoints import file_stem, light_curve, write_flux_points
-from flarewatch.messages import StreamKey
-from flarewatch.records import unix_time
-from flarewatch.report.nights import by_target
+from flarewatch.data.messages import StreamKey
+from flarewatch.data.records import unix_time
+from flarewatch.io.fluxpoints import file_stem, light_curve, write_flux_points
+from flarewatch.io.observations import by_target
 from flarewatch.results import read_results
 from flarewatch.simulation import Night, Source, power_law, simulate_night
 

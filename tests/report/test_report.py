@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from command import flarewatch
-from flarewatch.messages import BadData, RunStart, RunStop
+from flarewatch.data.messages import BadData, RunStart, RunStop
+from flarewatch.io.observations import by_target
 from flarewatch.report.figures import night_figure
 from flarewatch.report.folder import write_report
-from flarewatch.report.nights import by_target
 from flarewatch.report.spectra import flare_and_quiet
 from flarewatch.results import read_results
 from flarewatch.simulation import Flare, Night, Source, simulate_night

@@ -7,7 +7,7 @@ from csea import grid
 from csea.distances import cumulative
 from csea.response import CELL_EDGES
 from flarewatch import simulation as toy
-from flarewatch.messages import Events, RunStart, RunStop
+from flarewatch.data.messages import Events, RunStart, RunStop
 
 X = np.linspace(-1.5, 2, 3501)
 

@@ -5,7 +5,6 @@ import numpy as np
 from csea import CSEA
 from csea.distances import cumulative, ks
 from csea.model import train_model
-from flarewatch.observed import Observed
 from flarewatch.simulation import (
     FEATURES,
     detected_density,
@@ -15,8 +14,9 @@ from flarewatch.simulation import (
     with_bump,
     with_cutoff,
 )
-from flarewatch.training import TrainingSet
-from flarewatch.unfolding import unfold_by_retraining, unfold_with_model
+from flarewatch.workflows.observed import Observed
+from flarewatch.workflows.training import TrainingSet
+from flarewatch.workflows.unfolding import unfold_by_retraining, unfold_with_model
 
 SPECTRA = (
     power_law(2),

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from flarewatch.cli import analysis, reporting, service, training, unfolding
-from flarewatch.errors import InputError
+from flarewatch.data.errors import InputError
 
 app = typer.Typer(
     help="Continuous gamma-ray spectra and flare alerts for Cherenkov telescopes.",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from flarewatch.errors import InputError
+from flarewatch.data.errors import InputError
 
 if TYPE_CHECKING:
     from flarewatch.config import Config
@@ -32,7 +32,7 @@ def baseline(
     config: ConfigFile = None,
 ) -> None:
     """Measure each target's baseline from quiet data."""
-    from flarewatch.archive import measure_files
+    from flarewatch.workflows.archive import measure_files
 
     settings = _settings(config, model=model)
     if output.resolve() in [path.resolve() for path in (*files, settings.model, config) if path]:
@@ -57,7 +57,7 @@ def replay(
     ] = False,
 ) -> None:
     """Search recorded events for flares, as the daemon would have."""
-    from flarewatch.archive import replay_files
+    from flarewatch.workflows.archive import replay_files
 
     replay_files(
         files, _settings(config, model=model, baseline=baseline), out, contributions, notify

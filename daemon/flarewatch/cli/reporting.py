@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from flarewatch.errors import InputError
+from flarewatch.data.errors import InputError
 
 commands = typer.Typer()
 
@@ -18,7 +18,7 @@ def demo(
     ),
 ) -> None:
     """Simulate a night with a flare, train a model, and watch the night."""
-    from flarewatch.demo import run_demo
+    from flarewatch.workflows.demo import run_demo
 
     run_demo(out, typer.echo)
 

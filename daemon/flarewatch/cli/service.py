@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from flarewatch.errors import InputError
+from flarewatch.data.errors import InputError
 
 commands = typer.Typer()
 
@@ -24,9 +24,9 @@ def publish(
 ) -> None:
     """Send recorded events to Kafka."""
     from flarewatch.config import load_config
-    from flarewatch.kafka import publish as kafka
-    from flarewatch.readers import read_messages
-    from flarewatch.training import load_model
+    from flarewatch.io.readers import read_messages
+    from flarewatch.service.kafka import publish as kafka
+    from flarewatch.workflows.training import load_model
 
     if speed is not None and not 0 < speed < 1e9:
         raise InputError(f"--speed {speed} is out of range. Give 1 for real time, 60 for faster.")

@@ -31,10 +31,10 @@ def train(
     from rich.progress import Progress
 
     from csea.model import REGRESSORS
-    from flarewatch import training
     from flarewatch.config import load_config
-    from flarewatch.errors import InputError
-    from flarewatch.files import replacing
+    from flarewatch.data.errors import InputError
+    from flarewatch.io.files import replacing
+    from flarewatch.workflows import training
 
     if regressor not in REGRESSORS:
         raise InputError(

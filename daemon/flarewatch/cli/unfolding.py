@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from flarewatch.errors import InputError
+from flarewatch.data.errors import InputError
 
 commands = typer.Typer()
 
@@ -54,10 +54,10 @@ def unfold(
     import msgspec
 
     from csea.model import DEFAULT_REGRESSOR
-    from flarewatch import training, unfolding
     from flarewatch.config import load_config
-    from flarewatch.files import replacing
-    from flarewatch.observed import read_observed
+    from flarewatch.io.files import replacing
+    from flarewatch.workflows import training, unfolding
+    from flarewatch.workflows.observed import read_observed
 
     settings = load_config(config)
     model = model or (None if train else settings.model)
@@ -94,7 +94,7 @@ def unfold(
     with replacing(output) as draft:
         draft.write_bytes(msgspec.json.encode(spectrum) + b"\n")
         if plot:
-            from flarewatch.spectrum_plot import plot_spectrum
+            from flarewatch.workflows.spectrum_plot import plot_spectrum
 
             with replacing(plot) as figure:
                 plot_spectrum(spectrum, figure)

@@ -11,7 +11,7 @@ from flarewatch.config.notices import Notices
 from flarewatch.config.section import spell_choices
 from flarewatch.config.service import Kafka, Metrics
 from flarewatch.config.simulation import Simulation
-from flarewatch.errors import InputError
+from flarewatch.data.errors import InputError
 
 
 class Config(Analysis, frozen=True):

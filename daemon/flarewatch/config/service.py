@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from flarewatch.config.section import Section
-from flarewatch.errors import InputError
+from flarewatch.data.errors import InputError
 
 TopicPart = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]+$", max_length=100)]
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from csea.model import Model
-from flarewatch.config.analysis import Analysis, Target
-from flarewatch.engine.baseline import Baseline
+from flarewatch.config.analysis import Analysis
+from flarewatch.config.targets import Target
+from flarewatch.data.messages import StreamKey
 from flarewatch.engine.conditions import AT_FACE_VALUE, Conditions
-from flarewatch.messages import StreamKey
+from flarewatch.engine.reference import Baseline
 
 
 @dataclass(frozen=True, eq=False)

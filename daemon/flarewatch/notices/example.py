@@ -1,6 +1,6 @@
 """The made-up alert that `test-alert` sends."""
 
-from flarewatch.records import Alert, BaselineRecord, iso_time
+from flarewatch.data.records import Alert, BaselineRecord, iso_time
 
 
 def example_alert(now: float) -> Alert:

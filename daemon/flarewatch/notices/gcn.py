@@ -3,8 +3,8 @@
 from typing import Any, Literal
 
 from csea import grid
+from flarewatch.data.records import Alert
 from flarewatch.notices.wording import HOURS_PER_YEAR, describe
-from flarewatch.records import Alert
 
 Tense = Literal["current", "archival", "test"]
 

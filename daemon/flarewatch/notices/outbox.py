@@ -16,10 +16,10 @@ from typing import Literal, Self
 import msgspec
 
 from flarewatch.config.notices import Notices
-from flarewatch.files import replacing
+from flarewatch.data.records import Alert, iso_time
+from flarewatch.io.files import replacing
 from flarewatch.notices.gcn import Tense, gcn_notice
 from flarewatch.notices.webhook import DeliveryError, Notice, post, webhook_url
-from flarewatch.records import Alert, iso_time
 
 log = logging.getLogger(__name__)
 

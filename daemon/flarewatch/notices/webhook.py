@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from flarewatch.config.notices import Notices
-from flarewatch.errors import InputError
+from flarewatch.data.errors import InputError
+from flarewatch.data.records import Alert
 from flarewatch.notices.gcn import Tense, gcn_notice
 from flarewatch.notices.wording import describe
-from flarewatch.records import Alert
 
 PREFIXES: dict[Tense, str] = {
     "current": "",

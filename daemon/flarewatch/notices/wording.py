@@ -2,8 +2,8 @@
 
 import math
 
-from flarewatch.messages import UNKNOWN
-from flarewatch.records import Alert, AlertType, unix_time
+from flarewatch.data.names import one_line, stream_name
+from flarewatch.data.records import Alert, AlertType, unix_time
 
 HOURS_PER_YEAR = 365.25 * 24
 HEADINGS: dict[AlertType, str] = {
@@ -99,16 +99,6 @@ def caveats(alert: Alert) -> list[str]:
     if alert.baseline is not None and alert.baseline.origin == "learned":
         found.append("the quiet level was learned from this stream's own past")
     return found
-
-
-def stream_name(telescope: str, target: str) -> str:
-    name = "unnamed target" if target == UNKNOWN else target
-    return one_line(name if telescope == UNKNOWN else f"{name} ({telescope})")
-
-
-def one_line(text: str) -> str:
-    """Names come from data files, and must not start a line or steer a terminal."""
-    return "".join(c if c.isprintable() else " " for c in text)
 
 
 def moment(iso: str) -> str:

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter
 from matplotlib.figure import Figure
 
+from flarewatch.data.records import iso_time, unix_time
+from flarewatch.io.observations import Observations
 from flarewatch.notices.wording import duration
-from flarewatch.records import iso_time, unix_time
 from flarewatch.report import spectra, timelines
-from flarewatch.report.nights import Observations
 
 STYLE = {
     "font.size": 9.5,

@@ -7,12 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from flarewatch.files import replacing
-from flarewatch.fluxpoints import write_flux_points
-from flarewatch.messages import StreamKey
-from flarewatch.records import Alert, Run, Window
+from flarewatch.data.messages import StreamKey
+from flarewatch.data.records import Alert, Run, Window
+from flarewatch.io.files import replacing
+from flarewatch.io.fluxpoints import write_flux_points
+from flarewatch.io.observations import Observations, by_target
 from flarewatch.report.figures import long_term_figure, night_figure
-from flarewatch.report.nights import Observations, by_target
 from flarewatch.report.page import page
 from flarewatch.report.summary import counted, verdict
 from flarewatch.results import Results, read_records, read_statuses

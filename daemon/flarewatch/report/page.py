@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
-from flarewatch.engine.crab import CRAB_FLUX, CRAB_INDEX
-from flarewatch.messages import StreamKey
+from flarewatch.data.crab import CRAB_FLUX, CRAB_INDEX
+from flarewatch.data.messages import StreamKey
+from flarewatch.data.records import BaselineRecord, Run, Status
+from flarewatch.io.observations import Observations
 from flarewatch.notices.wording import brightness, duration, facts, moment, rounded
-from flarewatch.records import BaselineRecord, Run, Status
 from flarewatch.report import summary
 from flarewatch.report.markup import definitions, document, table, tag
-from flarewatch.report.nights import Observations
 from flarewatch.report.summary import counted
 
 MOST_CARDS = 10

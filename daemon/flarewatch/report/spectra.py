@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator
 
 from csea import grid
-from flarewatch.records import Window, unix_time
-from flarewatch.report.nights import Episode, Observations
+from flarewatch.data.records import Window, unix_time
+from flarewatch.io.observations import Episode, Observations
 from flarewatch.report.timelines import BLUE, GREEN, RED, quantiles, say_why_empty
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from flarewatch.data.records import Window, iso_time, unix_time
+from flarewatch.io.observations import Episode, Observations
 from flarewatch.notices import wording
 from flarewatch.notices.wording import duration, moment, rounded
-from flarewatch.records import Window, iso_time, unix_time
-from flarewatch.report.nights import Episode, Observations
 
 MOST_NAMES = 3
 WELL_WATCHED = 0.9

@@ -10,9 +10,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from csea.arrays import Floats
 from csea.distances import cumulative
-from flarewatch.engine.crab import CRAB_FLUX
-from flarewatch.records import Window, unix_time
-from flarewatch.report.nights import Observations
+from flarewatch.data.crab import CRAB_FLUX
+from flarewatch.data.records import Window, unix_time
+from flarewatch.io.observations import Observations
 
 BLUE, RED, GREY, AMBER, GREEN = "#1f6fb2", "#c9352b", "#666666", "#d98e04", "#2a8a5c"
 ALERT_MARKS = {"initial": "alert", "update": "update", "end": "end", "retraction": "retracted"}

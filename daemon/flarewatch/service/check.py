@@ -6,10 +6,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from flarewatch.data.errors import InputError
 from flarewatch.engine import Engine
-from flarewatch.errors import InputError
-from flarewatch.kafka.probe import probe
 from flarewatch.service.http import serving
+from flarewatch.service.kafka.probe import probe
 from flarewatch.service.metrics import Monitor
 from flarewatch.service.setup import load_setup
 

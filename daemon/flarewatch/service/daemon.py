@@ -9,10 +9,10 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from flarewatch.kafka.consume import consume
 from flarewatch.service import systemd
 from flarewatch.service.check import check_writable
 from flarewatch.service.http import serving
+from flarewatch.service.kafka.consume import consume
 from flarewatch.service.station import Station
 from flarewatch.service.watch import Watcher
 

@@ -9,7 +9,7 @@ from http.server import ThreadingHTTPServer
 from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
 
 from flarewatch.config.service import Metrics
-from flarewatch.errors import InputError
+from flarewatch.data.errors import InputError
 from flarewatch.service.metrics import Monitor
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple, get_args
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from flarewatch.messages import StreamKey
-from flarewatch.records import Alert, AlertType, Record, Run, State, Status, Window, unix_time
+from flarewatch.data.messages import StreamKey
+from flarewatch.data.records import Alert, AlertType, Record, Run, State, Status, Window, unix_time
 
 HEALTHY_SECONDS = 30
 WINDOW_LIFE = 600  # seconds for which a window is shown, beyond its step

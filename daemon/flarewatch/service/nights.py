@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
+from flarewatch.data.errors import InputError
+from flarewatch.data.records import RECORD_KINDS, Alert, Record, unix_time
 from flarewatch.engine import Engine
-from flarewatch.errors import InputError
-from flarewatch.files import replacing
-from flarewatch.records import RECORD_KINDS, Alert, Record, unix_time
+from flarewatch.io.files import replacing
 from flarewatch.results import SUMMARY, encode_summary
 
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from csea.model import Model
-from flarewatch.baselines import read_baselines
 from flarewatch.config import Config, load_config
-from flarewatch.engine.baseline import Baseline
-from flarewatch.errors import InputError
-from flarewatch.messages import StreamKey
+from flarewatch.data.errors import InputError
+from flarewatch.data.messages import StreamKey
+from flarewatch.engine.reference import Baseline
+from flarewatch.io.baselines import read_baselines
 from flarewatch.notices import webhook_url
-from flarewatch.training import load_model
+from flarewatch.workflows.training import load_model
 
 
 class Setup(NamedTuple):

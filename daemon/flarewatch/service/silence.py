@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 
-from flarewatch.messages import StreamKey, Tick
+from flarewatch.data.messages import StreamKey, Tick
 
 
 class Silence:

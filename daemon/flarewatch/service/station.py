@@ -9,18 +9,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from flarewatch.baselines import write_baselines
+from flarewatch.data.errors import InputError
+from flarewatch.data.messages import Message, StreamKey, Tick
+from flarewatch.data.records import Alert, Record, Run, Status
 from flarewatch.engine import Engine
-from flarewatch.errors import InputError
-from flarewatch.messages import Message, StreamKey, Tick
+from flarewatch.io.baselines import write_baselines
 from flarewatch.notices import Notifier
 from flarewatch.notices.wording import facts, headline
-from flarewatch.records import Alert, Record, Run, Status
-from flarewatch.replay import BASELINES
 from flarewatch.service import nights, systemd
 from flarewatch.service.metrics import Monitor, Seen
 from flarewatch.service.setup import load_setup
 from flarewatch.service.silence import Silence
+from flarewatch.workflows.replay import BASELINES
 
 log = logging.getLogger(__name__)
 

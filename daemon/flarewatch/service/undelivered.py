@@ -6,7 +6,7 @@ state, and a successor, which cannot know whether they were delivered, delivers 
 
 import msgspec
 
-from flarewatch.records import RECORD_KINDS, Record
+from flarewatch.data.records import RECORD_KINDS, Record
 
 _TYPES = {kind.encode(): record_type for record_type, kind in RECORD_KINDS.items()}
 

@@ -12,11 +12,11 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from flarewatch.errors import InputError
-from flarewatch.files import replacing
-from flarewatch.messages import EARLIEST_TIME, Events, Message, RunStart, StreamKey
-from flarewatch.readers import read_messages
-from flarewatch.records import Record
+from flarewatch.data.errors import InputError
+from flarewatch.data.messages import EARLIEST_TIME, Events, Message, RunStart, StreamKey
+from flarewatch.data.records import Record
+from flarewatch.io.files import replacing
+from flarewatch.io.readers import read_messages
 from flarewatch.service import undelivered
 from flarewatch.service.station import Station
 

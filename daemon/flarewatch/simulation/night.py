@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from csea.arrays import Floats
 from csea.grid import TYPICAL_INDEX
-from flarewatch.messages import Events, Message, RunStart, RunStop, StreamKey
+from flarewatch.data.messages import Events, Message, RunStart, RunStop, StreamKey
 from flarewatch.simulation import telescope
 from flarewatch.simulation.samples import binned_rates, detected_rate, draw
 from flarewatch.simulation.spectra import Spectrum, power_law

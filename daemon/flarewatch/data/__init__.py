@@ -1,0 +1,1 @@
+"""The values that all parts share: messages, records, errors and known sources."""

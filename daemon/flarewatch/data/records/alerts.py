@@ -1,0 +1,65 @@
+"""The alert, and the quiet level that it refers to."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+State = Literal["not observing", "learning", "quiet", "flaring", "degraded"]
+AlertType = Literal["initial", "update", "end", "retraction"]
+Trigger = Literal["emd", "ks", "likelihood"]
+
+
+class BaselineRecord(Struct, kw_only=True):
+    """The quiet level in force."""
+
+    origin: Literal["configured", "stored", "learned"]
+    flux: float | None
+    index: float | None
+    rate: float | None  # excess events/s that it predicts under the current response
+
+
+class Kernels(Struct):
+    """A density of log10(E / TeV) as a few Gaussians of one width."""
+
+    centers: list[float]
+    weights: list[float]
+    width: float
+
+
+class Alert(Struct, kw_only=True):
+    """Its measurements cover the data from `since` to `time`."""
+
+    id: str
+    episode: str
+    type: AlertType
+    telescope: str
+    target: str
+    time: str
+    onset: str
+    since: str | None = None  # the onset, or on a brightening the start of the latest window
+    triggers: list[Trigger]
+    reason: str
+    false_alarms_per_year: float | None  # per year of live time
+    significance: float | None  # Li & Ma; without OFF events, the same as the next
+    significance_over_baseline: float | None = None  # of the best flare template, before trials
+    n_on: int
+    n_off: int
+    excess: float
+    livetime: float
+    flux: float | None
+    flux_error: float | None
+    flux_crab: float | None
+    baseline_multiple: float | None
+    index: float | None
+    index_change: float | None  # negative is harder than the baseline
+    index_change_error: float | None
+    spectrum: Kernels | None
+    emd: float | None  # these four are of the latest window
+    ks: float | None
+    emd_p: float | None
+    ks_p: float | None
+    ra: float | None
+    dec: float | None
+    baseline: BaselineRecord | None
+    background_proof: bool  # False without OFF events: more background could fake this alert
+    quality: list[str]

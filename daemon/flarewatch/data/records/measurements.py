@@ -1,0 +1,64 @@
+"""What was measured in a window or a run."""
+
+from msgspec import Struct
+
+from flarewatch.data.records.alerts import BaselineRecord, State
+
+
+class SpectrumRecord(Struct, kw_only=True):
+    """Density of the detected gamma rays' true log10(E / TeV), with its 68% band."""
+
+    log10_energy: list[float] | None = None
+    density: list[float] | None = None
+    density_low: list[float] | None = None
+    density_high: list[float] | None = None
+    method: str = "likelihood"
+    unfolded: bool = True
+    note: str | None = None  # why there is no density
+
+
+class Window(SpectrumRecord, kw_only=True):
+    id: str
+    telescope: str
+    target: str
+    start: str
+    stop: str
+    livetime: float
+    livetime_estimated: bool
+    n_on: int
+    n_off: int
+    alpha: float
+    excess: float
+    significance: float | None  # None for a stream without OFF events
+    flux: float | None = None
+    flux_error: float | None = None
+    index: float | None = None
+    index_error: float | None = None
+    flux_crab: float | None = None
+    flux_upper_limit: float | None = None  # 95%, where nothing is detected
+    threshold_energy: float = 1.0  # TeV; the configured lower end of the next three
+    integral_flux: float | None = None
+    integral_flux_error: float | None = None
+    integral_flux_upper_limit: float | None = None
+    dnde: list[float | None] | None = None  # cm-2 s-1 TeV-1 on `log10_energy`
+    dnde_low: list[float | None] | None = None
+    dnde_high: list[float | None] | None = None
+    emd: float | None = None
+    ks: float | None = None
+    emd_p: float | None = None
+    ks_p: float | None = None
+    drift: bool = False  # the shape changed significantly, flare or not
+    evidence: float | None = None  # of the sequential test, in nats
+    evidence_threshold: float | None = None
+    baseline: BaselineRecord | None = None
+    model: str | None = None
+    state: State = "learning"
+    quality: list[str] = []
+    episode: str | None = None
+
+
+class Run(Window, kw_only=True):
+    """One whole run; without run messages, one unbroken stretch of events, with no number."""
+
+    run: int | None
+    dropped: dict[str, int] = {}

@@ -1,0 +1,151 @@
+"""Counts and exposure over a stretch of time. A slice is the smallest; datasets add."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from msgspec import Struct, structs
+
+from csea.arrays import Floats, Integers
+from csea.counts import Counts
+from csea.drift import Sample
+from csea.response import exposure
+from flarewatch.engine.airmass import unfollowed
+from flarewatch.engine.conditions import Conditions
+
+MAX_RUN_RESPONSES = 3
+
+
+class OnOffDataset(Struct, frozen=True):
+    """
+    Attributes:
+        counts: Two rows of cells: ON events, and OFF events times alpha.
+        background_variance: The sum of alpha**2 over the OFF events.
+        cosmic_rays: Proportional to the background, if it followed the response to gamma rays.
+            Real backgrounds lie between that and a constant rate.
+        estimated: Whether any of the live time was estimated from the events themselves.
+        airmass_seconds: Live time times the log airmass that the responses do not follow.
+    """
+
+    start: float
+    stop: float
+    counts: Floats
+    n_off: float
+    background_variance: float
+    livetime: float
+    livetimes: dict[Conditions, float]
+    cosmic_rays: float
+    estimated: bool = False
+    airmass_seconds: float = 0.0
+
+    @classmethod
+    def of_slice(
+        cls,
+        start: float,
+        stop: float,
+        on_off: Integers,
+        alpha: float,
+        livetime: float,
+        conditions: Conditions,
+        estimated: bool = False,
+        zenith: float | None = None,
+    ) -> "OnOffDataset":
+        n_off = float(on_off[1].sum())
+        counts = on_off.astype(float)
+        counts[1] *= alpha
+        cosmic_rays = livetime * float(conditions.cosmic_rays.sum())
+        livetimes = {conditions: livetime}
+        return cls(
+            start,
+            stop,
+            counts,
+            n_off,
+            alpha**2 * n_off,
+            livetime,
+            livetimes,
+            cosmic_rays,
+            estimated,
+            livetime * unfollowed(conditions, zenith),
+        )
+
+    def __add__(self, later: "OnOffDataset") -> "OnOffDataset":
+        livetimes = self.livetimes.copy()
+        for conditions, seconds in later.livetimes.items():
+            livetimes[conditions] = livetimes.get(conditions, 0.0) + seconds
+        return OnOffDataset(
+            self.start,
+            later.stop,
+            self.counts + later.counts,
+            self.n_off + later.n_off,
+            self.background_variance + later.background_variance,
+            self.livetime + later.livetime,
+            livetimes,
+            self.cosmic_rays + later.cosmic_rays,
+            self.estimated or later.estimated,
+            self.airmass_seconds + later.airmass_seconds,
+        )
+
+    def faded(self, factor: float) -> "OnOffDataset":
+        """As if only this share of the time had been observed."""
+        return OnOffDataset(
+            self.start,
+            self.stop,
+            self.counts * factor,
+            self.n_off * factor,
+            self.background_variance * factor,
+            self.livetime * factor,
+            {conditions: seconds * factor for conditions, seconds in self.livetimes.items()},
+            self.cosmic_rays * factor,
+            self.estimated,
+            self.airmass_seconds * factor,
+        )
+
+    def compacted(self) -> "OnOffDataset":
+        """Merge the responses of many runs into one, so that a long dataset stays small."""
+        if len(self.livetimes) <= MAX_RUN_RESPONSES or self.conditions.model is not None:
+            return self
+        total = exposure((c.response, seconds) for c, seconds in self.livetimes.items())
+        mean = replace(total, matrix=total.matrix / self.livetime)
+        merged = Conditions(f"mean of {self.start} to {self.stop}, {self.livetime} s", mean)
+        return structs.replace(self, livetimes={merged: self.livetime})
+
+    @property
+    def conditions(self) -> Conditions:
+        """The most recent."""
+        return next(reversed(self.livetimes))
+
+    @property
+    def log_airmass(self) -> float:
+        return self.airmass_seconds / self.livetime
+
+    @property
+    def n_on(self) -> float:
+        return float(self.counts[0].sum())
+
+    @property
+    def background(self) -> float:
+        return float(self.counts[1].sum())
+
+    @property
+    def excess(self) -> float:
+        return self.n_on - self.background
+
+    def expected(self, flux: Floats) -> Floats:
+        """Signal counts per cell from a flux per true bin."""
+        return np.sum([c.response.matrix @ flux * s for c, s in self.livetimes.items()], axis=0)
+
+    def sample(self) -> Sample:
+        """In the form that the numerics take."""
+        on, background = self.counts
+        alpha = self.background_variance / self.background if self.n_off else 0.0
+        total = exposure((c.response, seconds) for c, seconds in self.livetimes.items())
+        return Sample(total, Counts(on, background, alpha * background), self.livetime)
+
+
+def total(datasets: Iterable[OnOffDataset]) -> OnOffDataset:
+    first, *rest = datasets
+    return sum(rest, first)
+
+
+def extended(dataset: OnOffDataset | None, later: OnOffDataset) -> OnOffDataset:
+    return later if dataset is None else dataset + later

@@ -1,0 +1,148 @@
+"""The steps of an observation: what the intake makes of messages, and the later stages take.
+
+Steps come in the order in which the data arrived, which need not be their order in time: a file
+can follow its successor, and a clock can be wrong for a while. Several observations can therefore
+be open at once, and each step names its own. No stretch of time is given as live twice, except in
+a slice that is marked as late.
+"""
+
+from dataclasses import dataclass
+
+from csea.arrays import Floats, Integers, Mask
+from flarewatch.data.messages import RunStart
+from flarewatch.engine.dataset import OnOffDataset
+
+
+@dataclass(frozen=True, eq=False)
+class ImageSample:
+    """What a slice tells of its events' image parameters.
+
+    Attributes:
+        n_outside: The events beyond the training's feature ranges.
+        of_background: The parameters of the first few OFF events, one row each.
+    """
+
+    zenith: float | None = None
+    n_outside: int = 0
+    of_background: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class SkyEvents:
+    """A slice's events with their directions, in time order. They have passed the gamma cut.
+
+    Attributes:
+        energy: Reconstructed, in TeV; also below the safe threshold.
+        cell: The event's cell under the slice's conditions, whether that is usable or not.
+    """
+
+    time: Floats
+    ra: Floats
+    dec: Floats
+    energy: Floats
+    cell: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class RunOpened:
+    """An observation begins.
+
+    Attributes:
+        observation: Names it in the steps that follow.
+        announcement: None where no run was announced, and the events alone show the observation.
+    """
+
+    observation: str
+    start: float
+    announcement: RunStart | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """A few seconds of live time, with their events.
+
+    Attributes:
+        sky: Where the events have directions. The dataset then holds only the exposure, until
+            the field stage cuts the regions.
+        late: Set if this time was handed on before, and more events have come since. It holds
+            their counts, and no live time. `dataset` is then for the tests alone: it has each ON
+            event that they have not seen, against all of the live time and the OFF events.
+    """
+
+    observation: str
+    dataset: OnOffDataset
+    alpha: float
+    images: ImageSample | None = None
+    sky: SkyEvents | None = None
+    late: OnOffDataset | None = None
+
+    @property
+    def new(self) -> OnOffDataset:
+        """What this slice adds to runs, windows and the history."""
+        return self.dataset if self.late is None else self.late
+
+
+@dataclass(frozen=True, eq=False)
+class EventsCounted:
+    """Events that a slice will hold, for those who keep each event's contribution."""
+
+    time: Floats
+    on: Mask
+    cell: Integers
+
+
+@dataclass(frozen=True)
+class RunClosed:
+    """An observation is over.
+
+    Attributes:
+        unusable: Why it has no live time, if that is known.
+        quality: Why parts of it are not live.
+    """
+
+    observation: str
+    start: float
+    stop: float
+    run: int | None
+    unusable: str | None
+    dropped: dict[str, int]
+    quality: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TimePassed:
+    """No slice before `time` is expected any more, although late data can still bring some."""
+
+    time: float
+
+
+@dataclass(frozen=True)
+class Disowned:
+    """The data from `start` to `stop` proved bad, as was learned at `time`."""
+
+    start: float
+    stop: float
+    reason: str
+    time: float
+
+
+@dataclass(frozen=True)
+class CellsChanged:
+    """Counts from now on do not add to the earlier ones, as after a change of model."""
+
+
+@dataclass(frozen=True)
+class InputEnded:
+    """The last file has been read. This closes windows, but no episode."""
+
+
+Step = (
+    RunOpened
+    | Slice
+    | EventsCounted
+    | RunClosed
+    | TimePassed
+    | Disowned
+    | CellsChanged
+    | InputEnded
+)

@@ -1,0 +1,87 @@
+"""Reading FITS tables, in the units that we ask for."""
+
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from astropy import units
+from astropy.io import fits
+from astropy.utils.exceptions import AstropyWarning
+
+from csea.arrays import Floats
+from flarewatch.data.errors import InputError
+from flarewatch.io.readers.paths import naming
+
+KINDS = {
+    "events": ("EVENTS",),
+    "gti": ("GTI",),
+    "aeff": ("EFF_AREA", "AEFF", "EFFECTIVE AREA", "AEFF_2D"),
+    "edisp": ("EDISP", "ENERGY DISPERSION", "EDISP_2D"),
+    "psf": ("PSF", "RPSF", "POINT SPREAD FUNCTION", "PSF_2D_TABLE"),
+    "rad_max": ("RAD_MAX", "RAD_MAX_2D"),
+    "index": ("HDU_INDEX", "HDU"),
+}
+"""The index's name for each kind of table, and the class or extension names that it goes by."""
+
+Header = dict[str, Any]
+
+
+class Hdu(NamedTuple):
+    """A table copied out of its file."""
+
+    header: Header
+    columns: dict[str, Any]
+    units: dict[str, str]
+
+    def column(self, name: str, unit: str = "", default_unit: str | None = None) -> Floats:
+        """In `unit`, which is also what a column without one is taken to be in."""
+        title = self.header.get("EXTNAME")
+        if name not in self.columns:
+            raise InputError(f"{title} has no column {name}, which GADF requires. Export it again.")
+        column = np.asarray(self.columns[name], float)
+        stored = self.units[name] or default_unit or unit
+        if not unit or stored == unit:
+            return column
+        try:
+            return column * units.Unit(stored.replace("^", "")).to(unit)
+        except ValueError as error:
+            raise InputError(
+                f"{title} gives {name} in {stored!r}, which is no multiple of {unit}. "
+                "Correct its TUNIT keyword."
+            ) from error
+
+
+@contextmanager
+def open_fits(path: Path, whole: bool = True) -> Iterator[fits.HDUList]:
+    """Unless the `whole` file is needed, a compressed one is unpacked only as far as it is read."""
+    failures = (AstropyWarning, fits.VerifyError, zlib.error, KeyError, TypeError, ValueError)
+    with naming(path, *failures), warnings.catch_warnings():
+        # astropy only warns of a file that is cut short, and reads on.
+        warnings.simplefilter("ignore", AstropyWarning)
+        warnings.filterwarnings("error", "(?s).*(truncated|Error validating header)")
+        with fits.open(path, memmap=False, decompress_in_memory=whole) as hdus:
+            yield hdus
+
+
+def kind_of(hdu: Any) -> str | None:
+    names = [str(hdu.header.get(key)).upper() for key in ("EXTNAME", "HDUCLAS2", "HDUCLAS1")]
+    found = (kind for name in names for kind, known in KINDS.items() if name in known)
+    return next(found, None) if isinstance(hdu, fits.BinTableHDU) else None
+
+
+def copy_header(hdu: Any, keys: tuple[str, ...]) -> Header:
+    """Only the keywords that are used: parsing all of them is most of the cost of a small file."""
+    return {key: value for key in keys if (value := hdu.header.get(key)) not in (None, "")}
+
+
+def copy_table(hdu: Any, keys: tuple[str, ...]) -> Hdu:
+    columns = hdu.columns
+    return Hdu(
+        copy_header(hdu, ("EXTNAME", *keys)),
+        {name.upper(): np.asarray(hdu.data[name]) for name in columns.names},
+        {column.name.upper(): (column.unit or "").strip() for column in columns},
+    )

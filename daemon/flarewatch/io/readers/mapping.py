@@ -1,0 +1,116 @@
+"""Finding the standard columns and the model's features among a table's own."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from flarewatch.config.columns import Columns
+from flarewatch.data.errors import InputError
+from flarewatch.io.readers import values
+from flarewatch.io.readers.timescales import to_utc
+
+STANDARD = ("time", "energy", "telescope", "target", "region", "zenith", "gammaness", "event_id")
+
+UNITS = {
+    "energy": {"ev": 1e-12, "kev": 1e-9, "mev": 1e-6, "gev": 1e-3, "tev": 1.0, "pev": 1e3},
+    "zenith": {"deg": 1.0, "degree": 1.0, "degrees": 1.0, "°": 1.0, "rad": 180 / math.pi},
+}
+TIME_FORMATS = {"ms": "unix_ms", "us": "unix_us", "ns": "unix_ns", "mjd": "mjd", "jd": "jd"}
+TIME_SCALES = ("utc", "tai", "tt")
+
+_HEADING = re.compile(r"(.+?)\s*(?:\[(.*)\]|\((.*)\))")
+
+
+@lru_cache(maxsize=1024)
+def split_heading(heading: str) -> tuple[str, str]:
+    """The name and unit in the form in which they are compared: `Energy [GeV]` is energy, gev."""
+    heading = heading.strip().casefold()
+    found = _HEADING.fullmatch(heading)
+    name, unit = (found[1], found[2] or found[3] or "") if found else (heading, "")
+    return re.sub(r"[\s_-]", "", name), unit.strip()
+
+
+class ColumnMap:
+    """One file's column mapping: the configuration's keys, over those that the file implies."""
+
+    def __init__(self, columns: Columns, preset: Columns | None = None) -> None:
+        self.columns = columns
+        self._preset = preset or Columns()
+
+    def setting(self, key: str) -> Any:
+        return getattr(self.columns, key) or getattr(self._preset, key)
+
+    def source(self, name: str) -> str:
+        """What the file calls a standard column or a feature."""
+        if name in STANDARD:
+            return self.setting(name) or name
+        renamed = self.columns.features.items()
+        return next((old for new, old in renamed if new.casefold() == name.casefold()), name)
+
+    def wanted(self, names: Iterable[str]) -> Callable[[str], bool]:
+        """Tells whether a heading is needed for one of `names`."""
+        needed = {split_heading(self.source(name))[0] for name in names}
+        return lambda heading: split_heading(heading)[0] in needed
+
+    def heading(self, name: str, headings: Sequence[str]) -> str | None:
+        source = self.source(name)
+        plain = split_heading(source)[0]
+        found = [heading for heading in headings if heading == source] or [
+            heading for heading in headings if split_heading(heading)[0] == plain
+        ]
+        if len(found) > 1:
+            raise InputError(f"the columns {found} could each be {name}. Keep one of them.")
+        return found[0] if found else None
+
+    def check(self, headings: Sequence[str]) -> None:
+        """A column that the configuration names must exist, or a slip would pass unseen."""
+        for name in STANDARD:
+            if getattr(self.columns, name) and not self.heading(name, headings):
+                raise InputError(
+                    f"has no column {self.source(name)!r}. Correct `{name}` under [columns]; "
+                    f"the file has {listing(headings)}."
+                )
+
+    def read(self, name: str, table: pa.RecordBatch) -> NDArray[Any] | None:
+        """A column in Unix seconds, TeV or degrees; None if the table lacks it."""
+        heading = self.heading(name, table.schema.names)
+        if heading is None:
+            return None
+        try:
+            return self._convert(name, table.column(heading), split_heading(heading)[1])
+        except InputError as error:
+            raise InputError(f"column {heading!r} {error}") from error
+        except pa.ArrowException as error:
+            raise InputError(
+                f"column {heading!r} cannot be read: {error}. "
+                "Give one plain value a row, and save text as UTF-8."
+            ) from error
+
+    def _convert(self, name: str, column: pa.Array, unit: str) -> NDArray[Any]:
+        if name == "time":
+            words = re.split(r"\W+", unit)
+            form = next((TIME_FORMATS[word] for word in words if word in TIME_FORMATS), "unix")
+            scale = next((word for word in words if word in TIME_SCALES), "utc")
+            readings = values.clock_readings(column, self.setting("time_format") or form)
+            return to_utc(readings, self.setting("time_scale") or scale)
+        if name == "region":
+            return values.on_region(column)
+        if name == "event_id":
+            return values.identifiers(column)
+        if name in ("telescope", "target"):
+            return values.translate(column, str)
+        if name in UNITS and (unit := (self.setting(f"{name}_unit") or unit).casefold()):
+            if unit not in UNITS[name]:
+                raise InputError(f"is in {unit!r}. Set `{name}_unit` under [columns].")
+            return values.numbers(column) * UNITS[name][unit]
+        return values.numbers(column)
+
+
+def listing(headings: Sequence[str]) -> str:
+    shown = ", ".join(repr(heading[:40]) for heading in headings[:20])
+    return shown + (", ..." if len(headings) > 20 else "")

@@ -1,0 +1,213 @@
+"""The daemon's loop on Kafka.
+
+There is one way to recover, from a lost broker, a lost partition or a new assignment alike:
+drop all that is uncommitted, and begin again from the state topic.
+"""
+
+import gc
+import logging
+import time
+from collections.abc import Iterable
+from contextlib import closing
+
+from kafka import ConsumerRebalanceListener, TopicPartition
+from kafka.errors import KafkaError
+
+from flarewatch.service.kafka import client
+from flarewatch.service.kafka.decoding import decoder_for
+from flarewatch.service.kafka.partition import Partition
+from flarewatch.service.kafka.topics import all_topics
+from flarewatch.service.station import Station
+
+log = logging.getLogger(__name__)
+
+POLL_MS = 100
+BUSY_SECONDS = 0.25  # of work between looks at the clock, when a poll brings much
+PROBE_SECONDS = 1.0
+COLLECT_SECONDS = 2.0
+JOIN_SECONDS = 15.0  # beyond the session time-out, for which a dead member holds up the group
+OUTAGE_SECONDS = 5.0
+RECONNECT_SECONDS = 30.0  # that producers may need to find the broker again
+
+
+def consume(station: Station) -> None:
+    """Until the station is stopped."""
+    settings, complaint = station.config.kafka, None
+    while not station.stopping:
+        try:
+            with client.explained(settings), closing(Session(station)) as session:
+                complaint = None
+                session.run()
+        except client.BrokerError as error:
+            if complaint != str(error):
+                log.warning("%s Trying again.", error)
+            complaint = str(error)
+            station.forget_streams()
+            station.silence.excuse(RECONNECT_SECONDS)
+            gc.collect()  # the failed clients' sockets
+            time.sleep(0.5)
+
+
+class Session(ConsumerRebalanceListener):
+    """One membership of the consumer group, up to the first error."""
+
+    def __init__(self, station: Station) -> None:
+        settings = station.config.kafka
+        self._station = station
+        self._topics = all_topics(settings)
+        self._partitions: dict[TopicPartition, Partition] = {}
+        self._rebalanced, self._assigned = True, False
+        self._probed = self._collected = time.monotonic()
+        self._goal: tuple[float, dict[TopicPartition, int]] | None = None
+        self._consumer = client.consumer(
+            settings,
+            group_id=settings.group,
+            session_timeout_ms=int(settings.session_timeout * 1000),
+            heartbeat_interval_ms=int(min(settings.session_timeout * 250, 1000)),
+            # Let events gather: the engine's cost is mostly per batch.
+            fetch_min_bytes=2**20,
+            fetch_max_wait_ms=POLL_MS,
+            max_partition_fetch_bytes=16 * 2**20,
+            fetch_max_bytes=16 * 2**20,
+        )
+
+    # The client calls these two during a poll, from a thread that must not be held up.
+    def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        self._rebalanced, self._assigned = True, False
+
+    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        self._rebalanced = self._assigned = True
+
+    def run(self) -> None:
+        events = self._topics["events"]
+        self._consumer.subscribe([events], listener=self)
+        # A leader that has yet to see the topic would hand out none of its partitions.
+        if events not in self._consumer.topics():
+            raise KafkaError(f"{events} is not visible yet")
+        while not self._station.stopping:
+            if self._rebalanced:
+                self._rejoin()
+                continue
+            # Small polls stay in the cache, but each stream in one costs a call of the engine.
+            at_most = min(5000 + 400 * len(self._station.engine.streams), 40_000)
+            polled = self._consumer.poll(POLL_MS, at_most)
+            if not self._rebalanced:
+                self._work_through(polled)
+                if time.monotonic() > self._probed + PROBE_SECONDS and not self._station.stopping:
+                    self._probe()
+                self._commit(p for p in self._partitions.values() if p.due)
+        while unsaved := [p for p in self._partitions.values() if p.unsaved]:
+            self._commit(unsaved)
+
+    def _rejoin(self) -> None:
+        """The client can lose track of a join that outlasts a poll, hence the deadline."""
+        self._give_up()
+        deadline = time.monotonic() + self._topics.settings.session_timeout + JOIN_SECONDS
+        while not self._assigned:
+            if self._station.stopping:
+                return
+            if time.monotonic() > deadline:
+                raise KafkaError("the consumer group has not settled")
+            self._consumer.poll(500, 1)  # whatever it brings is read again
+        self._rebalanced = False
+        self._take_over()
+
+    def _give_up(self) -> None:
+        for partition in self._partitions.values():
+            partition.ledger.close()
+        self._partitions, self._goal = {}, None
+        self._station.forget_streams()
+        self._station.monitor.partitions = 0
+
+    def _take_over(self) -> None:
+        consumer, station = self._consumer, self._station
+        for place in sorted(consumer.assignment()):
+            if place.partition >= self._topics.partitions:
+                raise KafkaError(f"partitions were added to {place.topic}")
+            partition = Partition(place.partition, self._topics, station)
+            self._partitions[place] = partition
+            partition.ledger.open()
+            committed = consumer.committed(place, metadata=True, timeout_ms=client.TIMEOUT_MS)
+            saved = partition.ledger.read(committed)
+            for snapshot in saved.snapshots:
+                station.restore(snapshot)
+            station.deliver(saved.results, again=True)
+            partition.unsaved = bool(saved.results)
+            partition.offset = self._start(place, saved.offset)
+            consumer.seek(place, partition.offset)
+        log.info(
+            "Reading %s, partitions %s, with %d saved streams",
+            self._topics["events"],
+            [place.partition for place in self._partitions],
+            len(station.engine.streams),
+        )
+        self._probe()
+
+    def _start(self, place: TopicPartition, saved: int | None) -> int:
+        oldest = self._consumer.beginning_offsets([place], client.TIMEOUT_MS)[place]
+        if saved is not None and saved < oldest:
+            log.error(
+                "Partition %d: retention deleted %d unread messages", place[1], oldest - saved
+            )
+        return max(oldest, saved or 0)
+
+    def _work_through(self, polled: dict[TopicPartition, list[client.KafkaRecord]]) -> None:
+        decoder = decoder_for(self._station.feature_sets)
+        looked = time.monotonic()
+        for place, records in polled.items():
+            for stretch in decoder.stretches(records):
+                self._partitions[place].consume(stretch, decoder)
+                if self._station.stopping:
+                    return
+                if time.monotonic() > looked + BUSY_SECONDS:
+                    self._commit(p for p in self._partitions.values() if p.due)
+                    self._station.alive()
+                    looked = time.monotonic()
+        if polled and looked > self._collected + COLLECT_SECONDS:
+            gc.collect()  # the client leaves whole responses in reference cycles
+            self._collected = looked
+
+    def _probe(self) -> None:
+        """Ask where the partitions end: it proves the broker alive and gives the lag.
+
+        Once the ends found by one probe are reached, whatever was sent before it has been seen.
+        Only up to that moment can a stream be called silent.
+        """
+        consumer, station, asked = self._consumer, self._station, time.monotonic()
+        if self._partitions:
+            ends = consumer.end_offsets(list(self._partitions), client.TIMEOUT_MS)
+        else:  # a standby, or waiting for the group
+            ends = {}
+            consumer.end_offsets([TopicPartition(self._topics["events"], 0)], client.TIMEOUT_MS)
+        if time.monotonic() > asked + OUTAGE_SECONDS:
+            station.silence.excuse(RECONNECT_SECONDS)
+        self._probed = time.monotonic()
+        for place, partition in self._partitions.items():  # past the ends of transactions
+            partition.move_to(consumer.position(place, client.TIMEOUT_MS) or partition.offset)
+        read = {place: partition.offset for place, partition in self._partitions.items()}
+        for moment, goal in (self._goal or (asked, ends), (asked, ends)):
+            if any(read[place] < end for place, end in goal.items()):
+                self._goal = moment, goal
+                break
+            self._goal = None
+            for tick in station.ticks(moment):
+                place = TopicPartition(self._topics["events"], self._topics.home(tick.stream))
+                self._partitions[place].send_tick(tick)
+        station.monitor.partitions = len(ends)
+        station.monitor.lag_messages = sum(max(0, end - read[p]) for p, end in ends.items())
+        station.monitor.lag_seconds = asked - self._goal[0] if self._goal else 0.0
+        station.alive()
+
+    def _commit(self, partitions: Iterable[Partition]) -> None:
+        partitions = list(partitions)
+        if partitions:
+            group, began = self._consumer.group_metadata(), time.monotonic()
+            client.side_by_side([partition.transaction(group) for partition in partitions])
+            if time.monotonic() > began + OUTAGE_SECONDS:
+                self._station.silence.excuse(RECONNECT_SECONDS)
+            for partition in partitions:
+                partition.committed()
+
+    def close(self) -> None:
+        self._give_up()
+        self._consumer.close(autocommit=False, timeout_ms=2000)

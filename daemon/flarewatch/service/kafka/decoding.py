@@ -1,0 +1,203 @@
+"""From Kafka records to each stream's messages. Whatever cannot be used raises InputError.
+
+Consecutive records of one kind are decoded together, since most costs are per batch.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from csea.arrays import Floats, Integers
+from flarewatch.data.errors import InputError
+from flarewatch.data.messages import Events
+from flarewatch.io.readers.events import events_from_table
+from flarewatch.service.kafka import wire
+from flarewatch.service.kafka.client import KafkaRecord
+
+MAX_MESSAGE_BYTES = 16 * 2**20
+MAX_BATCH_EVENTS = 1_000_000
+MAX_DAYS_AHEAD = 30
+BATCHES_AT_ONCE = 500
+
+OPTIONAL_KEYS = {
+    "telescope": str | int | None,
+    "target": str | int | None,
+    "region": str | None,
+    "event_id": int | str | None,
+    "energy": float | None,
+    "zenith": float | None,
+    "gammaness": float | None,
+}
+ORIGIN = "flarewatch origin"  # travels with the features, to tell each event's record
+MALFORMED = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
+
+
+class Stretch(NamedTuple):
+    """Consecutive records and what each holds.
+
+    That is JSON events, or Arrow tables of one schema, or one control message or InputError.
+    """
+
+    records: Sequence[KafkaRecord]
+    contents: list[Any]
+
+
+class Parcel(NamedTuple):
+    """One message; `origins` holds the place in the stretch of each event's record."""
+
+    content: Events | wire.AnyControl
+    origins: Integers
+
+
+class Decoder:
+    """Reads the features of every model in use: an old one serves until its runs end."""
+
+    def __init__(self, feature_sets: Sequence[Sequence[str]]) -> None:
+        self._feature_sets = feature_sets
+        self._features = sorted({name for names in feature_sets for name in names})
+        optional = dict.fromkeys(self._features, float | None) | OPTIONAL_KEYS
+        # A feature's name need not be an identifier.
+        self._keys = {"time": "time"} | {f"key{i}": key for i, key in enumerate(optional)}
+        fields = [(f"key{i}", kind, None) for i, kind in enumerate(optional.values())]
+        self._event = msgspec.defstruct(
+            "Event", [("time", float | str), *fields], rename=self._keys, gc=False
+        )
+        self._decode_event = msgspec.json.Decoder(self._event, strict=False).decode
+
+    def stretches(self, records: Sequence[KafkaRecord]) -> Iterable[Stretch]:
+        values = [record.value or b"" for record in records]
+        if max(map(len, values)) <= MAX_MESSAGE_BYTES:
+            with suppress(*MALFORMED):  # most polls hold nothing but JSON events
+                return [Stretch(records, list(map(self._decode_event, values)))]
+        return self._mixed_stretches(records)
+
+    def _mixed_stretches(self, records: Sequence[KafkaRecord]) -> Iterator[Stretch]:
+        contents: list[Any] = []
+        start, kind = 0, None
+        for i, record in enumerate(records):
+            content = self._content(record.value or b"")
+            if type(content) is not kind or not (kind is self._event or _joins(contents, content)):
+                if contents:
+                    yield Stretch(records[start:i], contents)
+                start, contents, kind = i, [], type(content)
+            contents.append(content)
+        yield Stretch(records[start:], contents)
+
+    def _content(self, value: bytes) -> Any:
+        if len(value) > MAX_MESSAGE_BYTES:
+            return InputError(f"the message is over {MAX_MESSAGE_BYTES} bytes. Split it.")
+        try:
+            return self._decode_event(value)
+        except MALFORMED as error:
+            if value.startswith(wire.ARROW_MAGIC):
+                return _arrow_table(value)
+            return _control(value) if b'"control"' in value else _malformed(error)
+
+    def parcels(self, stretch: Stretch) -> list[Parcel]:
+        first, places = stretch.contents[0], np.arange(len(stretch.contents))
+        if isinstance(first, InputError):
+            raise first
+        if isinstance(first, wire.AnyControl):
+            return [Parcel(first, places)]
+        if isinstance(first, pa.Table):
+            table = pa.concat_tables(stretch.contents)
+            places = np.repeat(places, [part.num_rows for part in stretch.contents])
+        else:
+            table = self._table_of(stretch.contents)
+        table = table.append_column(ORIGIN, pa.array(places))
+        try:
+            batches = events_from_table(table, features=[*self._features, ORIGIN])
+        except pa.ArrowException as error:
+            raise _malformed(error) from error
+        return [Parcel(events, events.features.pop(ORIGIN).astype(int)) for events in batches]
+
+    def _table_of(self, events: list[Any]) -> pa.Table:
+        cells = list(chain.from_iterable(map(msgspec.structs.astuple, events)))
+        keys = self._keys.values()
+        columns = {key: _column(cells[i :: len(keys)]) for i, key in enumerate(keys)}
+        self._require_measurements(columns)
+        return pa.table({key: c for key, c in columns.items() if c.type != pa.null()})
+
+    def _require_measurements(self, columns: dict[str, pa.Array]) -> None:
+        """Judge each event alone, so that its fate does not depend on its neighbours."""
+
+        def lacking(key: str) -> Any:
+            return columns[key].is_null().to_numpy(zero_copy_only=False)
+
+        unmeasured = lacking("energy")
+        for names in self._feature_sets:
+            unmeasured &= np.any([lacking(name) for name in names], axis=0)
+        if unmeasured.any():
+            names = self._feature_sets[-1] if self._feature_sets else ()
+            missing = ", ".join(name for name in names if columns[name].null_count)
+            raise InputError(
+                f"the event has no energy, and lacks the model's {missing}. Send either."
+                if names
+                else "the event has no energy, and no model is configured. Provide either."
+            )
+
+
+decoder_for = lru_cache(maxsize=1)(Decoder)
+
+
+def _joins(contents: list[Any], table: Any) -> bool:
+    small = isinstance(table, pa.Table) and table.num_rows < MAX_BATCH_EVENTS / 100
+    return small and len(contents) < BATCHES_AT_ONCE and table.schema == contents[0].schema
+
+
+def _column(values: list[Any]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError):  # numbers and text side by side
+        return pa.array([None if value is None else str(value) for value in values])
+
+
+def _arrow_table(value: bytes) -> pa.Table | InputError:
+    try:
+        table = pa.ipc.open_stream(value).read_all()
+        table.validate(full=True)
+        table.schema.names  # noqa: B018 - raises unless they are text
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        return InputError(f"broken Arrow batch: {error}. Send a whole IPC stream.")
+    if table.num_rows > MAX_BATCH_EVENTS:
+        return InputError(f"the batch has over {MAX_BATCH_EVENTS} events. Split it.")
+    return table
+
+
+def _control(value: bytes) -> wire.AnyControl | InputError:
+    try:
+        return wire.CONTROLS.decode(value)
+    except MALFORMED as error:
+        return _malformed(error)
+
+
+def _malformed(error: Exception) -> InputError:
+    return InputError(f"{error}. See docs/kafka.md for the messages.")
+
+
+def horizons(stretch: Stretch) -> Floats:
+    """The latest time that each record may speak of.
+
+    The engine has no clock. Only the record's own time stamp shows that a camera's has run
+    ahead, and it shows that alike whenever the record is read.
+    """
+    sent = np.array([record.timestamp for record in stretch.records]) / 1000
+    return np.where(sent > 0, sent + MAX_DAYS_AHEAD * 86400, np.inf)
+
+
+def times_of(content: Events | wire.AnyControl) -> Floats:
+    """One for each of a parcel's origins."""
+    match content:
+        case Events():
+            return content.time
+        case wire.RunStart():
+            return np.array([content.start])
+        case wire.RunStop() | wire.BadData():
+            return np.array([content.stop])
+    return np.zeros(1)
