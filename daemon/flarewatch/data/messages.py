@@ -34,7 +34,8 @@ class Events:
     features, and else by `energy`.
 
     Attributes:
-        on: True in the ON region, False in an OFF region.
+        on: True in the ON region, False in an OFF region. Ignored where there are directions.
+        ra, dec: Reconstructed directions (ICRS), from which the engine cuts the regions.
         event_id: 64-bit identifiers; negative where an event has none.
         dropped: Events that the reader has already left out, by reason.
     """
@@ -48,6 +49,8 @@ class Events:
     gammaness: Floats | None = None
     event_id: Integers | None = None
     dropped: dict[str, int] = field(default_factory=dict)
+    ra: Floats | None = None
+    dec: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.time)
@@ -64,6 +67,8 @@ class Events:
             gammaness=None if self.gammaness is None else self.gammaness[rows],
             event_id=None if self.event_id is None else self.event_id[rows],
             dropped={},
+            ra=None if self.ra is None else self.ra[rows],
+            dec=None if self.dec is None else self.dec[rows],
         )
 
 
@@ -85,6 +90,8 @@ def joined(first: Events, second: Events) -> Events:
         column(first.zenith, second.zenith),
         column(first.gammaness, second.gammaness),
         column(first.event_id, second.event_id, -1),
+        ra=column(first.ra, second.ra),
+        dec=column(first.dec, second.dec),
     )
 
 
@@ -109,6 +116,8 @@ class RunStart:
     ra: float | None = None
     dec: float | None = None
     unusable: str | None = None
+    pointing_ra: float | None = None
+    pointing_dec: float | None = None
 
 
 @dataclass(frozen=True)
