@@ -3,13 +3,16 @@
 import json
 import subprocess
 import sys
+from dataclasses import make_dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from csea import grid
-from csea.model import REGRESSORS, Model, ModelError, Thrown, train_model
+from csea.model import REGRESSORS, Model, ModelError, Thrown, file, train_model
 from csea.model.migration import simulated_range, smooth_counts
+from csea.model.retained import Description
 from csea.model.zenith import detection_rate
 from flarewatch import simulation
 from flarewatch.simulation.telescope import FEATURES
@@ -207,6 +210,8 @@ def test_loading_needs_no_numba_and_scoring_no_scikit_learn(model, tmp_path):
     model.save(tmp_path / "model.csea")
     script = """
 import sys
+from dataclasses import make_dataclass
+from pathlib import Path
 from csea.model import Model
 model = Model.load("model.csea")
 model.response(20)
@@ -215,3 +220,20 @@ model.score(dict.fromkeys(model.features, [1.0]))
 assert "sklearn" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_a_stored_model_keeps_its_id_when_the_description_gains_a_field(monkeypatch, tmp_path):
+    later = make_dataclass("Later", [("site", str, "")], bases=(Description,), frozen=True)
+    monkeypatch.setattr("csea.model.retained.Description", later)
+    stored = Path(__file__).parents[1] / "stored/format-1/model.csea"
+    Model.load(stored).save(tmp_path / "copy.csea")
+    for path in (stored, tmp_path / "copy.csea"):
+        assert (Model.load(path).id, Model.load(path).description.site) == ("23e7c2e7c81e", "")
+
+
+def test_a_model_with_a_field_of_a_later_release_is_refused(small, tmp_path):
+    small.save(tmp_path / "model.csea")
+    header, arrays = file.read(tmp_path / "model.csea")
+    file.write(tmp_path / "model.csea", header | {"site": "north"}, arrays)
+    with pytest.raises(ModelError, match="later release, which added site"):
+        Model.load(tmp_path / "model.csea")

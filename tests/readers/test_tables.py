@@ -271,3 +271,36 @@ def test_a_long_csv_is_never_cut_inside_a_quoted_cell(saved):
     rows = "".join(f"{T0 + n},1,{note}\r\n" for n in range(15_000))
     events = only_events(saved("time,energy,note\r\n" + rows))
     assert np.array_equal(events.time, T0 + np.arange(15_000))
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells"),
+    [
+        ("ra,dec", "270,-45"),
+        ("RA [deg],Dec [deg]", "-90,-45"),
+        ("reco_ra (rad),reco_dec (rad)", "4.71238898,-0.78539816"),
+        ("Right Ascension [h],Declination", "18,-45"),
+    ],
+)
+def test_directions_are_read_in_degrees(saved, headings, cells):
+    events = only_events(saved(f"time,energy,{headings}\n{T0},1,{cells}\n{T0 + 1},1,-999,"))
+    np.testing.assert_allclose([events.ra, events.dec], [[270, np.nan], [-45, np.nan]])
+
+
+def test_a_table_with_regions_keeps_them_beside_one_with_directions(saved):
+    cut = saved(f"time,energy,target,region,ra,dec\n{T0},1,A,off,05h34m,22d", "cut.csv")
+    streams = events_by_stream(read(cut, saved(f"time,energy,target,ra,dec\n{T0},1,B,83,22")))
+    a, b = (streams[StreamKey(target=name)] for name in "AB")
+    assert (a.ra, list(a.on), list(b.ra), list(b.dec)) == (None, [False], [83], [22])
+
+
+def test_each_row_of_a_message_goes_by_its_own_region_or_direction():
+    rows = {"time": [1.0, 2, 3], "region": ["off", None, None], "ra": [83.0, 84, None]}
+    cut, directed = events_from_table(pa.table(rows | {"dec": [22.0, 23, None]}))
+    assert (list(cut.time), list(cut.on), cut.ra) == ([1, 3], [False, True], None)
+    assert (list(directed.time), list(directed.ra), list(directed.dec)) == ([2], [84], [23])
+
+
+def test_a_model_is_never_passed_over_for_the_energy_column(saved):
+    with pytest.raises(InputError, match="lacks the model's features 'length', 'width'"):
+        read(saved(CLEAN), features=["length", "width"])

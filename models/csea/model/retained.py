@@ -1,7 +1,7 @@
 """A trained model, as the daemon keeps it: it scores events and knows its own response."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -44,7 +44,7 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True)
 class Description:
-    """The part of a model that its file holds as JSON.
+    """The part of a model that its file holds as JSON. A new field needs a default.
 
     Attributes:
         resolution: Out-of-sample RMS error in log10 E.
@@ -66,11 +66,16 @@ class Description:
 
 
 class Model:
-    """Made by `train_model`; docs/training.md lists the arrays."""
+    """A trained regressor with its cells and their response, as `train_model` makes it.
 
-    def __init__(self, description: Description, arrays: file.Arrays) -> None:
-        self.description = description
-        self.features = tuple(description.features)
+    docs/training.md lists the arrays. `header` holds the fields of a `Description`. It is kept as
+    it was stored, so that the id stays the same when a later release adds a field.
+    """
+
+    def __init__(self, header: Mapping[str, Any], arrays: file.Arrays) -> None:
+        self.description = Description(**header)
+        self.features = tuple(self.description.features)
+        self._header = header
         self._arrays = arrays
         self._cells = Cells(arrays["cell_first"], arrays["cell_cuts"])
         self._responses: dict[float | None, Response] = {}
@@ -78,15 +83,20 @@ class Model:
     @classmethod
     def load(cls, path: Path | str) -> Self:
         header, arrays = file.read(Path(path))
-        return cls(Description(**header), arrays)
+        if unknown := set(header) - {field.name for field in fields(Description)}:
+            raise ModelError(
+                f"the model is from a later release, which added {', '.join(sorted(unknown))}. "
+                "Upgrade, or train it anew"
+            )
+        return cls(header, arrays)
 
     def save(self, path: Path | str) -> None:
-        file.write(Path(path), asdict(self.description), self._arrays)
+        file.write(Path(path), self._header, self._arrays)
 
     @cached_property
     def id(self) -> str:
         """A short hash of the content."""
-        return file.content_id(asdict(self.description), self._arrays)
+        return file.content_id(self._header, self._arrays)
 
     @property
     def zenith_range(self) -> tuple[float, float] | None:

@@ -1,6 +1,7 @@
 """Training a model on simulated gamma rays."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -119,7 +120,7 @@ def train_model(
         typical_zenith=typical,
         notes=notes + doubts,
     )
-    return Model(description, arrays)
+    return Model(asdict(description), arrays)
 
 
 def usable_events(features: Mapping[str, Floats], true: Floats, zenith: Floats | None) -> Mask:

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from csea.arrays import Integers
+from csea.arrays import Integers, Mask
 from flarewatch.config.columns import Columns
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import UNKNOWN, Events, StreamKey
 from flarewatch.io.readers import values
 from flarewatch.io.readers.mapping import ColumnMap
-from flarewatch.io.readers.rows import FEATURE, Rows
+from flarewatch.io.readers.rows import DIRECTED, FEATURE, Rows
 from flarewatch.io.readers.streams import Streams
 
 
@@ -22,7 +22,9 @@ def events_from_table(
 ) -> list[Events]:
     """One batch for each stream in `table`, in the table's own order.
 
-    Features that the table lacks are left out. One unreadable value raises `InputError`.
+    Each row is judged alone: one with `ra` or `dec` and no `region` goes by its direction, in a
+    batch apart from the others. Features that the table lacks are left out. One unreadable value
+    raises `InputError`.
     """
     if isinstance(table, Mapping):
         table = pa.table(dict(table))
@@ -30,7 +32,19 @@ def events_from_table(
         return []
     if isinstance(table, pa.Table):
         table = table.combine_chunks().to_batches()[0]
-    return to_rows(table, ColumnMap(columns), features, Streams(exact=True)).events()
+    mapping = ColumnMap(columns)
+    rows = to_rows(table, mapping, features, Streams(exact=True))
+    if DIRECTED in rows.columns:
+        rows.columns[DIRECTED] = _given("ra", table, mapping) | _given("dec", table, mapping)
+        rows.columns[DIRECTED] &= ~_given("region", table, mapping)
+    return rows.events()
+
+
+def _given(name: str, table: pa.RecordBatch, mapping: ColumnMap) -> Mask:
+    heading = mapping.heading(name, table.schema.names)
+    if heading is None:
+        return np.zeros(table.num_rows, bool)
+    return table.column(heading).is_valid().to_numpy(zero_copy_only=False)
 
 
 def to_rows(
@@ -49,6 +63,13 @@ def to_rows(
     for key, name in (optional | {FEATURE + name: name for name in features}).items():
         if (column := mapping.read(name, table)) is not None:
             columns[key] = column
+    ra, dec = mapping.read("ra", table), mapping.read("dec", table)
+    if ra is not None or dec is not None:
+        ra, dec = (np.full(len(time), np.nan) if angle is None else angle for angle in (ra, dec))
+        on_the_sky = (np.abs(ra) <= 360) & (np.abs(dec) <= 90)  # and no placeholder such as -999
+        columns["ra"] = np.where(on_the_sky, np.where(ra < 0, ra + 360, ra), np.nan)
+        columns["dec"] = np.where(on_the_sky, dec, np.nan)
+        columns[DIRECTED] = np.ones(len(time), bool)
     return Rows(columns, streams.keys)
 
 

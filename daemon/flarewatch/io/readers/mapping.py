@@ -14,11 +14,25 @@ from flarewatch.data.errors import InputError
 from flarewatch.io.readers import values
 from flarewatch.io.readers.timescales import to_utc
 
-STANDARD = ("time", "energy", "telescope", "target", "region", "zenith", "gammaness", "event_id")
+DIRECTIONS = ("ra", "dec", "pointing_ra", "pointing_dec")
+STANDARD = (
+    *("time", "energy", "telescope", "target", "region", "zenith", "gammaness", "event_id"),
+    *DIRECTIONS,
+)
 
+OTHER_NAMES = {
+    "ra": ("reco_ra", "ra_reco", "ra_deg", "right_ascension", "raj2000"),
+    "dec": ("reco_dec", "dec_reco", "dec_deg", "declination", "decj2000", "dej2000"),
+    "pointing_ra": ("ra_pnt", "ra_pointing", "pointing_ra_deg"),
+    "pointing_dec": ("dec_pnt", "dec_pointing", "pointing_dec_deg"),
+}
+"""What a standard column may be called, in order of preference, where none has its own name."""
+
+DEGREES = {"deg": 1.0, "degree": 1.0, "degrees": 1.0, "°": 1.0, "hourangle": 15.0, "h": 15.0}
+DEGREES |= dict.fromkeys(("rad", "radian", "radians"), 180 / math.pi)
 UNITS = {
     "energy": {"ev": 1e-12, "kev": 1e-9, "mev": 1e-6, "gev": 1e-3, "tev": 1.0, "pev": 1e3},
-    "zenith": {"deg": 1.0, "degree": 1.0, "degrees": 1.0, "°": 1.0, "rad": 180 / math.pi},
+    **dict.fromkeys(("zenith", *DIRECTIONS), DEGREES),
 }
 TIME_FORMATS = {"ms": "unix_ms", "us": "unix_us", "ns": "unix_ns", "mjd": "mjd", "jd": "jd"}
 TIME_SCALES = ("utc", "tai", "tt")
@@ -52,17 +66,21 @@ class ColumnMap:
         renamed = self.columns.features.items()
         return next((old for new, old in renamed if new.casefold() == name.casefold()), name)
 
+    def _spellings(self, name: str) -> list[str]:
+        source = self.source(name)
+        others = OTHER_NAMES.get(name, ()) if source == name else ()
+        return [split_heading(spelling)[0] for spelling in (source, *others)]
+
     def wanted(self, names: Iterable[str]) -> Callable[[str], bool]:
         """Tells whether a heading is needed for one of `names`."""
-        needed = {split_heading(self.source(name))[0] for name in names}
+        needed = {spelling for name in names for spelling in self._spellings(name)}
         return lambda heading: split_heading(heading)[0] in needed
 
     def heading(self, name: str, headings: Sequence[str]) -> str | None:
         source = self.source(name)
-        plain = split_heading(source)[0]
-        found = [heading for heading in headings if heading == source] or [
-            heading for heading in headings if split_heading(heading)[0] == plain
-        ]
+        found = [heading for heading in headings if heading == source]
+        for plain in () if found else self._spellings(name):
+            found = found or [heading for heading in headings if split_heading(heading)[0] == plain]
         if len(found) > 1:
             raise InputError(f"the columns {found} could each be {name}. Keep one of them.")
         return found[0] if found else None
@@ -104,9 +122,10 @@ class ColumnMap:
             return values.identifiers(column)
         if name in ("telescope", "target"):
             return values.translate(column, str)
-        if name in UNITS and (unit := (self.setting(f"{name}_unit") or unit).casefold()):
+        key = "direction_unit" if name in DIRECTIONS else f"{name}_unit"
+        if name in UNITS and (unit := (self.setting(key) or unit).casefold()):
             if unit not in UNITS[name]:
-                raise InputError(f"is in {unit!r}. Set `{name}_unit` under [columns].")
+                raise InputError(f"is in {unit!r}. Set `{key}` under [columns].")
             return values.numbers(column) * UNITS[name][unit]
         return values.numbers(column)
 

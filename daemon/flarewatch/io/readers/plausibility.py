@@ -5,11 +5,10 @@ import numpy as np
 from csea.arrays import Floats
 from flarewatch.config.columns import Columns
 from flarewatch.data.errors import InputError
-from flarewatch.data.messages import EARLIEST_TIME, LATEST_TIME
+from flarewatch.data.messages import EARLIEST_TIME, IMPLAUSIBLE_MEDIAN_ENERGY, LATEST_TIME
 from flarewatch.io.readers.timescales import DAY, UNIX_EPOCH_MJD
 
-HIGHEST_MEDIAN_ENERGY = 30.0
-"""TeV. Medians lie between 0.03 and some 10 TeV, so a median in GeV comes out above this."""
+HIGHEST_MEDIAN_ENERGY = IMPLAUSIBLE_MEDIAN_ENERGY
 
 
 class Plausibility:
@@ -27,15 +26,15 @@ class Plausibility:
             self.example_time = np.fmax.reduce(time, initial=self.example_time)
         if energy is not None:
             self.energies += int(np.count_nonzero(energy > 0))
-            self.high_energies += int(np.count_nonzero(energy > HIGHEST_MEDIAN_ENERGY))
+            self.high_energies += int(np.count_nonzero(energy > IMPLAUSIBLE_MEDIAN_ENERGY))
 
     def check(self, columns: Columns) -> None:
         if self.rows and not self.possible_times:
             raise InputError(f"no time lies between 1980 and 2100. {self._time_cure(columns)}")
         if 2 * self.high_energies > self.energies and not columns.energy_unit:
             raise InputError(
-                f"most energies are above {HIGHEST_MEDIAN_ENERGY:g} TeV, so they are probably in "
-                'GeV. Set energy_unit = "GeV" under [columns].'
+                f"most energies are above {IMPLAUSIBLE_MEDIAN_ENERGY:g} TeV, so they are probably "
+                'in GeV. Set energy_unit = "GeV" under [columns].'
             )
 
     def _time_cure(self, columns: Columns) -> str:

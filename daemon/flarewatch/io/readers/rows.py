@@ -13,6 +13,12 @@ from flarewatch.data.messages import Events, StreamKey
 FEATURE = "feature "
 """Sets the model's features apart from standard columns of the same name."""
 
+DIRECTED = "directed"
+"""The column that marks the rows which go by `ra` and `dec`, even if NaN, and not by `on`."""
+
+ABSENT = {"event_id": -1, DIRECTED: False}
+"""What stands for a missing value where NaN cannot."""
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -44,6 +50,11 @@ class Rows:
         stream = self.columns["stream"]
         if not len(self):
             return []
+        directed = self.columns.get(DIRECTED)
+        if directed is not None and directed.any() != directed.all():
+            return (
+                self[np.flatnonzero(~directed)].events() + self[np.flatnonzero(directed)].events()
+            )
         if stream.min() == stream.max():
             return [self._as_events()]
         # numpy sorts 16-bit numbers by radix, in linear time.
@@ -59,6 +70,9 @@ class Rows:
     def _as_events(self) -> Events:
         columns = dict(self.columns)
         stream = self.streams[columns.pop("stream")[0]]
+        if not columns.pop(DIRECTED, [False])[0]:
+            columns.pop("ra", None)
+            columns.pop("dec", None)
         names = [name for name in columns if name.startswith(FEATURE)]
         features = {name.removeprefix(FEATURE): columns.pop(name) for name in names}
         return Events(stream, features=features, dropped={}, **columns)
@@ -72,7 +86,7 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
     def column(part: Rows, name: str) -> NDArray[Any]:
         if name in part.columns:
             return part.columns[name]
-        return np.full(len(part), -1 if name == "event_id" else np.nan)
+        return np.full(len(part), ABSENT.get(name, np.nan))
 
     names = dict.fromkeys(name for part in parts for name in part.columns)
     joined = {name: np.concatenate([column(part, name) for part in parts]) for name in names}

@@ -20,7 +20,7 @@ from flarewatch.data.messages import Message, RunStart, RunStop, StreamKey
 from flarewatch.io.readers import values
 from flarewatch.io.readers.events import to_rows
 from flarewatch.io.readers.formats import open_table
-from flarewatch.io.readers.mapping import STANDARD, ColumnMap, listing
+from flarewatch.io.readers.mapping import DIRECTIONS, STANDARD, ColumnMap, listing
 from flarewatch.io.readers.paths import naming
 from flarewatch.io.readers.plausibility import Plausibility
 from flarewatch.io.readers.reasons import only_dropped
@@ -57,7 +57,7 @@ class EventTable:
             raise InputError("has no rows. Give a table that holds events.")
 
     def needed_columns(self, features: Sequence[str]) -> list[str]:
-        """Refuses a table that lacks a time, or both the features and an energy."""
+        """Refuses a table that lacks a time, or the model's features, or else an energy."""
         headings = self.table.headings
         self.mapping.check(headings)
 
@@ -69,17 +69,19 @@ class EventTable:
             raise InputError("has no rows. Give a table that holds events.")
         if lacks("time"):
             cause = "has no time column. Name it as `time` under [columns]"
-        elif absent and (len(absent) < len(features) or lacks("energy")):
+        elif absent:
             cause = (
                 f"lacks the model's features {listing(absent)}. "
-                "Add them, or map their names under [columns.features]"
+                "Add them, map their names under [columns.features], or leave out the model"
             )
         elif not features and lacks("energy"):
             cause = "has no energy column. Give a --model, or name it as `energy` under [columns]"
-        elif features and not absent:  # The model gives the energy; the table's is not looked at.
-            return [*(name for name in STANDARD if name != "energy"), *features]
         else:
-            return list(STANDARD)
+            # A model gives the energy, and regions that were cut already make directions moot.
+            unread = ["energy"] if features else []
+            if not lacks("region") or lacks("ra") or lacks("dec"):
+                unread += DIRECTIONS
+            return [*(name for name in STANDARD if name not in unread), *features]
         raise InputError(f"{cause}; the file has {listing(headings)}.")
 
     def rows(self, needed: list[str], features: Sequence[str], streams: Streams) -> Iterator[Rows]:
