@@ -11,7 +11,7 @@ Tense = Literal["current", "archival", "test"]
 KEV_PER_TEV = 1e9
 
 
-def gcn_notice(alert: Alert, tense: Tense, created: str) -> dict[str, Any]:
+def gcn_notice(alert: Alert, tense: Tense, created: str, link: str | None = None) -> dict[str, Any]:
     """GCN allows no null, so what is not known is left out. `created` is an ISO time."""
     notice = {
         "alert_datetime": created,
@@ -28,6 +28,7 @@ def gcn_notice(alert: Alert, tense: Tense, created: str) -> dict[str, Any]:
         "ra": alert.ra,
         "dec": alert.dec,
         "additional_info": describe(alert),
+        "data_archive_page": link,
     }
     if alert.type != "retraction":
         notice |= _statistics(alert) | _spectrum(alert)

@@ -1,5 +1,6 @@
 """An alert in words: which source, since when, how bright, how sure. Always plain text."""
 
+import hashlib
 import math
 
 from flarewatch.data.names import one_line, stream_name
@@ -15,10 +16,17 @@ HEADINGS: dict[AlertType, str] = {
 TESTS = {"likelihood": "likelihood test", "emd": "EMD", "ks": "KS"}
 
 
-def describe(alert: Alert) -> str:
+def describe(alert: Alert, link: str | None = None) -> str:
     """A headline and a few indented lines, for a terminal, a log or a chat."""
-    lines = [f"  {label + ':':<12}{text}" for label, text in facts(alert).items()]
+    found = facts(alert) | ({"Plots": link} if link else {})
+    lines = [f"  {label + ':':<12}{text}" for label, text in found.items()]
     return "\n".join([headline(alert), *lines])
+
+
+def episode_path(of: Alert | str) -> str:
+    """The page of an alert's episode, or of an episode's id, among the report's pages."""
+    episode = of if isinstance(of, str) else of.episode
+    return f"episode-{hashlib.sha256(ascii(episode).encode()).hexdigest()[:16]}.html"
 
 
 def headline(alert: Alert) -> str:
