@@ -6,13 +6,33 @@ from msgspec import Struct
 
 State = Literal["not observing", "learning", "quiet", "flaring", "degraded"]
 AlertType = Literal["initial", "update", "end", "retraction"]
-Trigger = Literal["emd", "ks", "likelihood"]
+Trigger = Literal["emd", "field", "ks", "likelihood"]
+Origin = Literal["configured", "stored", "learned", "catalogue"]
+
+News = Literal[
+    # initial
+    "flare",
+    "new source",
+    # update
+    "confirmed",
+    "brighter",
+    "fainter",
+    "shape",
+    "night",
+    # end
+    "quiet",
+    "unobserved",
+    "new level",
+    # retraction
+    "bad data",
+]
+"""What an alert has to tell, for programs. Its `reason` says the same in words."""
 
 
 class BaselineRecord(Struct, kw_only=True):
     """The quiet level in force."""
 
-    origin: Literal["configured", "stored", "learned"]
+    origin: Origin
     flux: float | None
     index: float | None
     rate: float | None  # excess events/s that it predicts under the current response
@@ -36,8 +56,9 @@ class Alert(Struct, kw_only=True):
     target: str
     time: str
     onset: str
-    since: str | None = None  # the onset, or on a brightening the start of the latest window
+    since: str | None = None  # the onset, or the start of the change or night that it tells of
     triggers: list[Trigger]
+    news: News | None = None  # None in alerts of release 0.1.0
     reason: str
     false_alarms_per_year: float | None  # per year of live time
     significance: float | None  # Li & Ma; without OFF events, the same as the next
@@ -60,6 +81,8 @@ class Alert(Struct, kw_only=True):
     ks_p: float | None
     ra: float | None
     dec: float | None
+    position_error: float | None = None  # deg, 68%; where the blind search measured the position
+    counterpart: str | None = None  # a catalogued source at that position
     baseline: BaselineRecord | None
     background_proof: bool  # False without OFF events: more background could fake this alert
     quality: list[str]
