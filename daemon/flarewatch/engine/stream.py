@@ -110,10 +110,10 @@ class StreamAnalysis(Struct, dict=True):
                     self.reference.learner.forget_recent()
                 records += self.detection.disown(self._circumstances(context, step.time), step)
             case steps.CellsChanged():
-                records += self._close_window(context)
+                records += self.close_window(context)
                 self.change_cells(context)
             case steps.InputEnded():
-                records += self._close_window(context)
+                records += self.close_window(context)
                 if self.log is not None:
                     self.log.flush()
         return records
@@ -205,7 +205,7 @@ class StreamAnalysis(Struct, dict=True):
     def _pass_time(self, context: Context, time: float) -> list[Record]:
         records: list[Record] = []
         if self.spectra.windows.due is not None and self.spectra.windows.due <= time:
-            records += self._close_window(context)
+            records += self.close_window(context)
         if self.last_live is not None and time - self.last_live >= NIGHT_GAP:
             records += self._end_night(context, self.last_live + NIGHT_GAP)
         return records
@@ -223,13 +223,12 @@ class StreamAnalysis(Struct, dict=True):
         self.last_live = self._comparison = None
         return [*alerts]
 
-    def _close_window(self, context: Context) -> list[Record]:
+    def close_window(self, context: Context) -> list[Record]:
         if self.spectra.windows.due is None:
             return []
         stop, length = self.spectra.close_window(), self.spectra.windows.length
         self._comparison = comparison = self.spectra.compare(stop, partial(self._measure, context))
         window, null = comparison.window, self._null_hypothesis(context)
-        self.reference.quality.check_units(window.dataset)
         too_bright = (
             null is not None
             and self.reference.shape_held(self._level) is None

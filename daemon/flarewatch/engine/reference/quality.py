@@ -9,7 +9,6 @@ import numpy as np
 from msgspec import Struct
 
 from csea.arrays import Floats
-from flarewatch.data.messages import IMPLAUSIBLE_MEDIAN_ENERGY
 from flarewatch.engine import airmass
 from flarewatch.engine.dataset import OnOffDataset
 from flarewatch.engine.steps import ImageSample
@@ -103,13 +102,6 @@ class Quality(Struct):
             if model is not None and self.images:
                 self._read_images(model.features, piece.stop)
             self.seconds = self.n_off = self.background = self.cosmic_rays = 0.0
-
-    def check_units(self, window: OnOffDataset) -> None:
-        """Events that arrive one by one escape the check that a batch gets."""
-        extreme = window.conditions.response.cell_energy > math.log10(IMPLAUSIBLE_MEDIAN_ENERGY)
-        if window.counts[0, extreme].sum() > window.n_on / 2 + 10:
-            words = "most energies are implausibly high: are they in GeV instead of TeV?"
-            self.marks["units"] = words, window.stop + MARK_LASTS
 
     def notes(self, time: float) -> list[str]:
         return [words for words, until in self.marks.values() if time < until]
