@@ -177,28 +177,29 @@ def py_unfold(training, bins, prior, max_iter=15):
 
 
 SLOW = dsea, csea
+THESIS_DSEA, THESIS_CSEA = {"bins": 20, "leaf": 20}, {"scaling": None}
+PRIORS = "uniform", "training"
 TRIALS = {
     dsea: [
-        {"bins": 20, "leaf": 20},
-        {"bins": 40, "leaf": 20},
-        {"bins": 40, "leaf": 20, "prior": "training"},
-        {"bins": 40, "leaf": 20, "prior": "training", "step": 1.0},
-        {"bins": 40, "leaf": 5, "prior": "training"},
-        {"bins": 40, "leaf": 80, "prior": "training"},
-        {"bins": 80, "leaf": 20, "prior": "training"},
+        THESIS_DSEA,
+        *({"bins": 40, "leaf": leaf, "prior": "training"} for leaf in (20, 80, 320)),
+        *({"bins": bins, "leaf": 80, "prior": "training"} for bins in (20, 80)),
     ],
     csea: [
+        THESIS_CSEA,
+        *(THESIS_CSEA | {"factor": factor} for factor in (0.25, 1.06)),
+        THESIS_CSEA | {"bins": 40},
+        THESIS_CSEA | {"prior": "training"},
         {},
-        {"factor": 1.06},
-        {"uncertainty": None},
         {"bins": 40},
-        {"prior": "training", "step": 1.0, "max_iter": 3},
+        {"uncertainty": None},
         {"uncertainty": None, "calibrated": True, "step": 1.0, "max_iter": 2},
     ],
-    py_unfold: [{"bins": n, "prior": p} for n in (25, 40, 60) for p in ("uniform", "training")],
-    ibu: [{"width": w, "prior": p} for w in (0.025, 0.05, 0.1) for p in ("uniform", "training")],
-    run: [{"width": w, "freedom": f} for w in (0.05, 0.1) for f in (5, 6, 7, 8, 10, 14)],
+    py_unfold: [{"bins": n, "prior": p} for n in (25, 40, 60, 90, 130) for p in PRIORS],
+    ibu: [{"width": w, "prior": p} for w in (0.025, 0.05, 0.1, 0.2) for p in PRIORS],
+    run: [{"width": w, "freedom": f} for w in (0.025, 0.05, 0.1) for f in (5, 6, 7, 8, 9, 10, 14)],
 }
+"""Each grid reaches past its best setting on both sides, or to the response's own bin width."""
 TUNED_DSEA = {"bins": 40, "leaf": 80, "prior": "training", "max_iter": 3}
 CHOSEN = [
     ("`likelihood` (default)", likelihood, {}),
@@ -208,9 +209,9 @@ CHOSEN = [
     ("The true energies themselves", true_energies, {}),
     ("The true formula, fitted to the true energies", oracle, {}),
     ("DSEA+, tuned", dsea, TUNED_DSEA),
-    ("DSEA+, the thesis's 20 bins and uniform prior", dsea, {"bins": 20, "leaf": 20}),
+    ("DSEA+, the thesis's 20 bins and uniform prior", dsea, THESIS_DSEA),
     ("CSEA, tuned", csea, {"bins": 40, "max_iter": 3}),
-    ("CSEA, as in the thesis", csea, {"scaling": None}),
+    ("CSEA, as in the thesis", csea, THESIS_CSEA),
 ]
 
 
@@ -237,7 +238,7 @@ def tune(names):
     for method, trials in TRIALS.items():
         if names and method.__name__ not in names:
             continue
-        seeds = range(TUNING_SEED, TUNING_SEED + (1 if method in SLOW else 3))
+        seeds = range(TUNING_SEED, TUNING_SEED + (1 if method in SLOW else 5))
         means = (
             distances(method(training, **trial), seeds)[0].mean(axis=(0, 1)) for trial in trials
         )

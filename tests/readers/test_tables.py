@@ -45,6 +45,8 @@ SPELLINGS = {
     "padded.csv": CLEAN.replace(",", " , "),
     "titled.csv": "Night of 15 January,,,\n,,,\n# by the shift crew\n" + CLEAN + ",,,\n \n# end",
     "savetxt.txt": "# " + CLEAN.replace(",", " "),
+    "aligned.txt": " " + CLEAN.replace(",", "   ").replace("\n", " \n  "),
+    "fenced.csv": f"```csv\n{CLEAN}```\n",
     "pandas.csv": ",Time,ENERGY,Region,Size\n0,1768510800.5,.5,ON,1200.5\n"
     "1,1768510801.25,2.25,Off,80",
     "units.csv": "time (ms),Energy [GeV],region,size\n1768510800500,500,,1200.5\n"
@@ -79,7 +81,12 @@ REFUSALS = [
     (CLEAN.replace("2.25", "about 2"), "column 'energy' holds 'about 2'"),
     ("time;energy\n1768510800;1,234", "holds '1,234'"),
     ("time,energy\n01/02/2026 21:00,1", "holds '01/02/2026 21:00'.*year first"),
-    ("time,energy\n61055.875,1", 'time_format = "mjd"'),
+    ("time,energy\n13/01/2026 21:00,1\n01/14/2026 21:00,1", "holds '01/14/2026 21:00'.*order"),
+    ("time,energy\n15/01/26 21:00,1", 'date_order = "dmy" or "ymd"'),
+    ("time,energy\n21:00:05,1", "holds '21:00:05', which is not a time"),
+    ("time,energy\n15 Jan 2026 21:00:05 CST,1", "is not a time"),
+    ("time,energy\n46037.875,1", "2026-01-15 as a spreadsheet's.* or 1984-12-03 as MJD"),
+    ("time,energy\n61055.875,1", '2026-01-15 as MJD .set time_format = "mjd"'),
     ("time,energy\n1768510800500,1", 'time_format = "unix_ms"'),
     ("time,energy\n12.5,1", "Unix seconds or ISO 8601"),
     ("time,energy\n1768510800,700", 'energy_unit = "GeV"'),
@@ -304,3 +311,30 @@ def test_each_row_of_a_message_goes_by_its_own_region_or_direction():
 def test_a_model_is_never_passed_over_for_the_energy_column(saved):
     with pytest.raises(InputError, match="lacks the model's features 'length', 'width'"):
         read(saved(CLEAN), features=["length", "width"])
+
+
+@pytest.mark.parametrize(
+    ("written", "columns"),
+    [
+        ("15/01/2026 21:00:07.25", {}),
+        ("1/15/2026 9:00:07.25 PM", {}),
+        ("1/15/26 21:00:07.25", {}),
+        ("15.01.2026, 21:00:07,25", {}),
+        ("15 Jan 2026 21:00:07.25", {}),
+        ("15-Jan-2026 21:00:07.25 UTC", {}),
+        ("Thursday, January 15, 2026 22:00:07.25 GMT+0100", {}),
+        ("2026/01/15 21:00:07.25", {}),
+        ("20260115T210007.25", {}),
+        ("15.01.26 21:00:07.25", {"date_order": "dmy"}),
+        ("46037.875083912", {"time_format": "spreadsheet"}),
+    ],
+)
+def test_a_date_is_read_however_it_is_spelled(saved, written, columns):
+    events = only_events(saved(f'time,energy\n"{written}",1\n,1'), columns=columns)
+    np.testing.assert_allclose(events.time, [T0 + 7.25, np.nan], rtol=0, atol=1e-4)
+
+
+def test_one_date_anywhere_in_a_file_settles_the_order_of_all(saved):
+    rows = f"01/02/2026 21:00,1,{'x' * 1000}\n" * 9000 + "2026/02/03 21:00,1,\n13/02/2026 21:00,1,"
+    events = only_events(saved("time,energy,note\n" + rows))
+    assert list(np.unique(events.time - T0) / 86400) == [17, 19, 29]

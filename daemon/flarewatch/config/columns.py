@@ -4,7 +4,8 @@ from typing import Literal
 
 from flarewatch.config.section import Section
 
-TimeFormat = Literal["unix", "unix_ms", "unix_us", "unix_ns", "mjd", "jd"]
+TimeFormat = Literal["unix", "unix_ms", "unix_us", "unix_ns", "mjd", "jd", "spreadsheet"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 TimeScale = Literal["utc", "tai", "tt"]
 EnergyUnit = Literal["MeV", "GeV", "TeV", "PeV"]
 AngleUnit = Literal["deg", "rad"]
@@ -27,6 +28,7 @@ class Columns(Section, frozen=True):
     pointing_dec: str | None = None
     features: dict[str, str] = {}  # the model's name for a feature, and the file's  # noqa: RUF012
     time_format: TimeFormat | None = None
+    date_order: DateOrder | None = None  # of dates such as 01/02/2026
     time_scale: TimeScale | None = None
     energy_unit: EnergyUnit | None = None
     zenith_unit: AngleUnit | None = None

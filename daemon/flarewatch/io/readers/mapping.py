@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from flarewatch.config.columns import Columns
+from flarewatch.config.columns import Columns, DateOrder
 from flarewatch.data.errors import InputError
 from flarewatch.io.readers import values
 from flarewatch.io.readers.timescales import to_utc
@@ -50,11 +50,22 @@ def split_heading(heading: str) -> tuple[str, str]:
 
 
 class ColumnMap:
-    """One file's column mapping: the configuration's keys, over those that the file implies."""
+    """One file's column mapping: the configuration's keys, over those that the file implies.
 
-    def __init__(self, columns: Columns, preset: Columns | None = None) -> None:
+    `date_order` gives the orders of day, month and year that fit the whole file. Without it, each
+    batch is judged alone.
+    """
+
+    def __init__(
+        self,
+        columns: Columns,
+        preset: Columns | None = None,
+        date_order: Callable[[], list[DateOrder]] | None = None,
+    ) -> None:
         self.columns = columns
         self._preset = preset or Columns()
+        stated = columns.date_order
+        self._date_order = (lambda: [stated]) if stated else date_order
 
     def setting(self, key: str) -> Any:
         return getattr(self.columns, key) or getattr(self._preset, key)
@@ -114,7 +125,8 @@ class ColumnMap:
             words = re.split(r"\W+", unit)
             form = next((TIME_FORMATS[word] for word in words if word in TIME_FORMATS), "unix")
             scale = next((word for word in words if word in TIME_SCALES), "utc")
-            readings = values.clock_readings(column, self.setting("time_format") or form)
+            form = self.setting("time_format") or form
+            readings = values.clock_readings(column, form, self._date_order)
             return to_utc(readings, self.setting("time_scale") or scale)
         if name == "region":
             return values.on_region(column)

@@ -1,12 +1,14 @@
 """Refusing a table whose times or energies are plainly in another unit."""
 
+from datetime import UTC, datetime
+
 import numpy as np
 
 from csea.arrays import Floats
 from flarewatch.config.columns import Columns
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import EARLIEST_TIME, IMPLAUSIBLE_MEDIAN_ENERGY, LATEST_TIME
-from flarewatch.io.readers.timescales import DAY, UNIX_EPOCH_MJD
+from flarewatch.io.readers.timescales import TIME_FORMATS, from_time_format
 
 HIGHEST_MEDIAN_ENERGY = IMPLAUSIBLE_MEDIAN_ENERGY
 
@@ -41,13 +43,11 @@ class Plausibility:
         time = self.example_time
         if configured := columns.time_format:
             return f'Check that they are in time_format = "{configured}".'
-        for name, key, unix in (
-            ("MJD", "mjd", (time - UNIX_EPOCH_MJD) * DAY),
-            ("Julian dates", "jd", (time - 2400000.5 - UNIX_EPOCH_MJD) * DAY),
-            ("milliseconds", "unix_ms", time / 1e3),
-            ("microseconds", "unix_us", time / 1e6),
-            ("nanoseconds", "unix_ns", time / 1e9),
-        ):
-            if EARLIEST_TIME <= unix <= LATEST_TIME:
-                return f'If {time:.15g} is in {name}, set time_format = "{key}" under [columns].'
+        cures = [
+            f'{datetime.fromtimestamp(int(unix), UTC):%F} as {words} (set time_format = "{key}")'
+            for key, (words, *_) in TIME_FORMATS.items()
+            if EARLIEST_TIME <= (unix := from_time_format(np.array(time), key)) <= LATEST_TIME
+        ]
+        if cures:
+            return f"{time:.15g} would be {' or '.join(cures)}; the key goes under [columns]."
         return f"Give Unix seconds or ISO 8601, not values such as {time:.15g}."

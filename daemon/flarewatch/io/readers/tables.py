@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from csea.arrays import Floats
 from flarewatch.config import Config
+from flarewatch.config.columns import DateOrder
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Message, RunStart, RunStop, StreamKey
 from flarewatch.io.readers import values
@@ -43,7 +44,16 @@ class EventTable:
         self.path = path
         with naming(path, *DAMAGE):
             self.table = open_table(path, config)
-        self.mapping = ColumnMap(config.columns, self.table.preset)
+        self.mapping = ColumnMap(config.columns, self.table.preset, cache(self._date_orders))
+
+    def _date_orders(self) -> list[DateOrder]:
+        from flarewatch.io.readers.dates import possible_orders
+
+        return possible_orders(
+            batch[heading].cast(pa.string())
+            for batch in self.batches(["time"])
+            if (heading := self.mapping.heading("time", batch.schema.names))
+        )
 
     def batches(self, names: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
         """The columns behind `names`, or all of them."""

@@ -10,6 +10,23 @@ DAY = 86400.0
 UNIX_EPOCH_MJD = 40587.0
 AHEAD_OF_TAI = {"tai": 0.0, "tt": 32.184}
 
+TIME_FORMATS = {
+    "unix": ("Unix seconds", 0.0, 1.0),
+    "spreadsheet": ("a spreadsheet's day number", 25569.0, 1 / DAY),
+    "mjd": ("MJD", UNIX_EPOCH_MJD, 1 / DAY),
+    "jd": ("a Julian date", UNIX_EPOCH_MJD + 2400000.5, 1 / DAY),
+    "unix_ms": ("milliseconds", 0.0, 1e3),
+    "unix_us": ("microseconds", 0.0, 1e6),
+    "unix_ns": ("nanoseconds", 0.0, 1e9),
+}
+"""Each way of counting time: in words, its count at the start of 1970, and its counts a second."""
+
+
+def from_time_format(counts: Floats, time_format: str) -> Floats:
+    """Seconds since 1970."""
+    _, at_1970, per_second = TIME_FORMATS[time_format]
+    return counts if time_format == "unix" else (counts - at_1970) / per_second
+
 
 @cache
 def _leap_seconds() -> tuple[Floats, Floats]:

@@ -1,6 +1,10 @@
 """Arrow columns, however their values are spelled, as numpy arrays."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -9,11 +13,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from csea.arrays import Floats, Integers, Mask
+from flarewatch.config.columns import DateOrder
 from flarewatch.data.errors import InputError
-from flarewatch.io.readers.timescales import DAY, UNIX_EPOCH_MJD
+from flarewatch.io.readers.timescales import from_time_format
 
-MISSING = r"(?i)^(|na|n/a|#n/a|#na|<na>|nat|null|none|\\n|-|--|\?|#div/0!|#num!|#value!)$"
+MISSING = (
+    r"(?i)^(|na|n/a|#n/a|#na|<na>|nat|null|none|\\n|-|--|\?|#div/0!|#num!|#value!|#ref!|#name\?)$"
+)
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+WHOLE = re.compile(r"(-?\d{1,18})(\.0*)?")
+ROUNDED = re.compile(r"\d[.,]?\d*[eE]\+\d+")  # by a spreadsheet, so it tells no events apart
 
 
 def to_numpy(column: pa.Array) -> NDArray[Any]:
@@ -28,7 +37,7 @@ def is_text(column: pa.Array) -> bool:
 
 def tidy(column: pa.Array) -> pa.Array:
     """Text without padding, and null for the words that stand for no value."""
-    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    text = pc.utf8_trim_whitespace(pc.utf8_normalize(column.cast(pa.string()), "NFKC"))
     text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
     return pc.if_else(pc.match_substring_regex(text, MISSING), None, text)
 
@@ -40,75 +49,43 @@ def numbers(column: pa.Array) -> Floats:
     except pa.ArrowNotImplementedError as error:
         raise InputError(f"holds {column.type}, not numbers. Give one number a row.") from error
     except pa.ArrowInvalid:
-        complaint = "is not a number. Write plain numbers, without units or thousands separators."
-        return to_numpy(_cast(tidy(column), pa.float64(), column, complaint))
+        text = tidy(column)
+    try:
+        return to_numpy(text.cast(pa.float64()))
+    except pa.ArrowInvalid as error:
+        value = str(error).partition("'")[2].rpartition("'")[0]
+        raise InputError(
+            f"holds {value[:60]!r}, which is not a number. "
+            "Write plain numbers, without units or thousands separators."
+        ) from error
 
 
-def clock_readings(column: pa.Array, time_format: str) -> Floats:
-    """Seconds since 1970, from time stamps, ISO 8601 texts or numbers in `time_format`."""
+def clock_readings(
+    column: pa.Array, time_format: str, date_order: Callable[[], list[DateOrder]] | None = None
+) -> Floats:
+    """Seconds since 1970, from time stamps, dates as text, or numbers in `time_format`."""
     if pa.types.is_timestamp(column.type):
-        return _seconds(column)
+        ticks, per_second = column.cast(pa.int64()), TICKS_PER_SECOND[column.type.unit]
+        whole = pc.divide(ticks, per_second)  # apart, since a float holds too few digits
+        part = pc.subtract(ticks, pc.multiply(whole, per_second))
+        return numbers(whole) + numbers(part) / per_second
     if is_text(column):
-        return _text_readings(column.cast(pa.string()), time_format)
-    if time_format in ("mjd", "jd"):
-        return (numbers(column) - UNIX_EPOCH_MJD - (2400000.5 if time_format == "jd" else 0)) * DAY
+        text = column.cast(pa.string())
+        # A failing cast is slow, so the first value picks the one to try on the whole column.
+        for kind in (pa.float64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
+            with suppress(pa.ArrowInvalid):
+                text[:1].cast(kind)
+                return clock_readings(text.cast(kind), time_format)
+        from flarewatch.io.readers import dates
+
+        text = tidy(text)
+        dated = pc.match_substring_regex(text, dates.DATED)
+        counts = clock_readings(pa.array(numbers(pc.if_else(dated, None, text))), time_format)
+        order = date_order or partial(dates.possible_orders, [text])
+        return np.fmax(counts, dates.date_readings(pc.if_else(dated, text, None), order))
     if column.type == pa.float32():
         raise InputError("holds 32-bit floats, which round to minutes. Store times in 64 bits.")
-    ticks = TICKS_PER_SECOND[time_format.partition("_")[2] or "s"]
-    return numbers(column) if ticks == 1 else numbers(column) / ticks
-
-
-def _text_readings(text: pa.Array, time_format: str) -> Floats:
-    # A failing cast is slow, so the first value picks the one to try on the whole column.
-    for kind in (pa.float64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
-        try:
-            text[:1].cast(kind)
-            return clock_readings(text.cast(kind), time_format)
-        except pa.ArrowInvalid:
-            continue
-    text = tidy(text)
-    dated = pc.match_substring_regex(text, r"^\d+[-/.]\d+[-/.]\d|:|[A-Za-z]{3}.*\d")
-    iso = pc.utf8_upper(pc.if_else(dated, text, None))
-    for spelling, standard in (
-        (r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3"),
-        (r"(:\d\d),(\d)", r"\1.\2"),
-        (r"(:\d\d):60(\.\d+)?", r"\1:59.999999"),  # Unix time has no room for a leap second
-        (r"(\.\d{6})\d+", r"\1"),  # nanoseconds would overflow on a faulty year
-        (r" ?(UTC|GMT)$", "Z"),
-        (r" ([-+][\d:]+)$", r"\1"),
-        (r"([T ][\d:.]+)$", r"\1Z"),
-    ):
-        iso = pc.replace_substring_regex(iso, spelling, standard)
-    complaint = "is not a time. Write Unix seconds, or the year first: 2024-01-31T22:05:00Z."
-    stamps = _seconds(_cast(iso, pa.timestamp("us", "UTC"), text, complaint))
-    counts = _cast(pc.if_else(dated, None, text), pa.float64(), text, complaint)
-    return np.where(np.isnan(stamps), clock_readings(counts, time_format), stamps)
-
-
-def _seconds(stamps: pa.Array) -> Floats:
-    ticks = stamps.cast(pa.int64())
-    per_second = TICKS_PER_SECOND[stamps.type.unit]
-    whole, part = np.divmod(to_numpy(ticks.fill_null(0) if ticks.null_count else ticks), per_second)
-    seconds = whole + part / per_second
-    if ticks.null_count:
-        seconds[ticks.is_null().to_numpy(zero_copy_only=False)] = np.nan
-    return seconds
-
-
-def _cast(text: pa.Array, kind: pa.DataType, written: pa.Array, complaint: str) -> pa.Array:
-    """Cast, or name the first value that stands in the way, as it was `written`."""
-    try:
-        return text.cast(kind)
-    except pa.ArrowInvalid as error:
-        good, bad = 0, len(text)
-        while bad - good > 1:
-            middle = (good + bad) // 2
-            try:
-                text[good:middle].cast(kind)
-                good = middle
-            except pa.ArrowInvalid:
-                bad = middle
-        raise InputError(f"holds {written[good].as_py()[:60]!r}, which {complaint}") from error
+    return from_time_format(numbers(column), time_format)
 
 
 def labels(column: pa.Array) -> tuple[list[str], Integers]:
@@ -141,40 +118,23 @@ def on_region(column: pa.Array) -> Mask:
 
 def identifiers(column: pa.Array) -> Integers:
     """Whole numbers as they are, other texts as 63-bit hashes, and -1 where there is none."""
-    if is_text(column):
-        try:
-            column[:1].cast(pa.int64())
-            column = column.cast(pa.int64())
-        except pa.ArrowInvalid:
-            return _text_identifiers(tidy(column))
     if pa.types.is_floating(column.type):
-        values = numbers(column)  # beyond 2**53, rounding has made different events look alike
-        return np.where((abs(values) < 2**53) & (values == np.floor(values)), values, -1).astype(
-            int
-        )
-    whole = column.cast(pa.int64(), safe=False)
+        ids = numbers(column)  # beyond 2**53, rounding has made different events look alike
+        return np.where((abs(ids) < 2**53) & (ids == np.floor(ids)), ids, -1).astype(int)
+    try:
+        column[:1].cast(pa.int64(), safe=False)
+        whole = column.cast(pa.int64(), safe=False)
+    except pa.ArrowInvalid:
+        return np.array([_identifier(text) for text in tidy(column).to_pylist()], int)
     return to_numpy(whole.fill_null(-1) if whole.null_count else whole)
 
 
-def _text_identifiers(text: pa.Array) -> Integers:
-    plain = pc.match_substring_regex(text, r"^-?\d{1,18}(\.0*)?$")
-    digits = pc.replace_substring_regex(pc.if_else(plain, text, None), r"\..*", "")
-    whole = to_numpy(digits.cast(pa.int64()).fill_null(-1))
-    # A spreadsheet's 1.23457E+11 has lost the digits that told events apart.
-    rounded = pc.match_substring_regex(text, r"^\d[.,]?\d*[eE]\+\d+$")
-    hashed = pc.invert(pc.or_(plain, rounded)).fill_null(False)
-    names = text.filter(hashed)
-    if not len(names):
-        return whole
-    offsets = np.frombuffer(names.buffers()[1], np.int32, len(names) + 1)
-    letters = np.frombuffer(names.buffers()[2], np.uint8, offsets[-1])
-    # Multilinear hashing: one fixed pseudo-random factor for each place in the text.
-    place = np.arange(len(letters)) - np.repeat(offsets[:-1], np.diff(offsets))
-    factors = np.random.PCG64(0).random_raw(int(place.max()) + 1)
-    ids = whole.copy()
-    sums = np.add.reduceat(letters * factors[place], offsets[:-1])
-    ids[hashed.to_numpy(zero_copy_only=False)] = sums >> np.uint64(1)
-    return ids
+def _identifier(text: str | None) -> int:
+    if text is None or ROUNDED.fullmatch(text):
+        return -1
+    if whole := WHOLE.fullmatch(text):
+        return int(whole[1])
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest()) >> 1
 
 
 def numbers_or_text(column: pa.Array) -> NDArray[Any]:

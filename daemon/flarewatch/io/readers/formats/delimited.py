@@ -2,8 +2,8 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,11 +18,14 @@ from flarewatch.io.readers.values import MISSING, to_numpy
 
 SAMPLE_BYTES = 1 << 20
 SAMPLE_ROWS = 500
+SNIFFED_ROWS = 30
 
 NUMBER = re.compile(r"\s*[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 DECIMAL_COMMA = r"^(\s*[^\d\s]?\d*),(\d+([eE][-+]?\d+)?\s*)$"
 THOUSANDS_OR_DECIMALS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
 SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+NO_ROW = re.compile(rb"(?m)^(#.*|```.*|[ \t\r\x1a,;]+$)")
+"""A comment, a code fence or a blank line."""
 
 
 class Layout(NamedTuple):
@@ -34,11 +37,10 @@ class Layout(NamedTuple):
 
 def open_delimited(path: Path) -> Table:
     lines = next(blocks(path))[:SAMPLE_BYTES].splitlines()
-    text = [line.decode(errors="replace") for line in lines]
-    layout = _find_layout(text)
+    layout = _find_layout(lines)
     headings = layout.headings
-    if text[0].startswith("# %ECSV"):
-        headings = _with_ecsv_units(headings, text[1 : layout.header_lines - 1])
+    if lines[0].startswith(b"# %ECSV"):
+        headings = list(map(_with_unit, headings, _ecsv_units(lines[: layout.header_lines + 1])))
     plain = _plain_numbers(layout.sample)
 
     def batches(wanted: Wanted) -> Iterator[pa.RecordBatch]:
@@ -53,70 +55,59 @@ def open_delimited(path: Path) -> Table:
     return Table([name for name in headings if name], batches)
 
 
-def _find_layout(lines: list[str]) -> Layout:
-    """The delimiter, and the headings below whatever titles and comments come first."""
-    layouts = [layout for mark in "\t;,| " if (layout := _layout_with(mark, lines))]
-    if not layouts:
+def _find_layout(lines: list[bytes]) -> Layout:
+    """The headings are the fullest row above the events, which are the full rows with a number."""
+    body = [n for n, line in enumerate(lines) if not NO_ROW.match(line or b" ")][:SAMPLE_ROWS]
+    text = {n: lines[n][: csv.field_size_limit()].decode(errors="replace") for n in body}
+    delimiter = _delimiter("\n".join(text[n] for n in body[:SNIFFED_ROWS]))
+
+    def cells(line: str) -> list[str]:
+        return next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True), [])
+
+    rows = {n: cells(line) for n, line in text.items()}
+    filled = {n: sum(bool(cell.strip()) for cell in row) for n, row in rows.items()}
+    numeric = [n for n in body if any(map(NUMBER.fullmatch, rows[n]))]
+    fullest = max((filled[n] for n in numeric), default=0)
+    first = next((n for n in numeric if 2 * filled[n] > fullest), 0)
+    if not first:
         raise InputError(
             "has no row of column names with events below it. Give a table that has both."
         )
-    # Spaces separate only where nothing else does: names and dates contain them too.
-    return max(layouts, key=lambda x: (len(x.headings) > 1, x.delimiter != " ", len(x.headings)))
-
-
-def _layout_with(delimiter: str, lines: list[str]) -> Layout | None:
-    def cells(line: str) -> list[str]:
-        return next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter), [])
-
-    def filled(row: list[str]) -> int:
-        return sum(bool(cell.strip()) for cell in row)
-
-    body = [n for n, line in enumerate(lines) if line.strip(delimiter + ' "') and line[0] != "#"]
-    rows = {n: cells(lines[n]) for n in body[:SAMPLE_ROWS]}
-    data = [n for n, row in rows.items() if any(map(NUMBER.fullmatch, row))]
-    if not data:
-        return None
-    width = Counter(len(rows[n]) for n in data).most_common(1)[0][0]
-    data = [n for n in data if len(rows[n]) == width]
-    fullest = max(filled(rows[n]) for n in data)
-    first = next(n for n in data if 2 * filled(rows[n]) > fullest)
     # numpy.savetxt writes the headings as the last comment.
-    above = {n: row for n, row in rows.items() if n < first} or {
-        n: cells(lines[n].lstrip("# ")) for n in range(first)[-1:]
-    }
-    candidates = [n for n, row in above.items() if len(row) == width]
-    if not candidates:
-        return None
-    header = max(candidates, key=lambda n: (filled(above[n]), -n))
-    headings = [name.strip().strip('"') for name in above[header]]
-    if header + 1 in candidates and not any(re.match(r"\W*\d", c) for c in above[header + 1]):
-        header += 1  # a row of units
-        headings = list(map(_with_unit, headings, above[header]))
-    return Layout(delimiter, headings, header + 1, [cell for n in data for cell in rows[n]])
+    header = max((n for n in body if n < first), key=filled.__getitem__, default=first - 1)
+    headings = [name.strip() for name in cells(lines[header].decode(errors="replace").lstrip("#"))]
+    units = rows.get(header + 1, [])
+    if len(units) == len(headings) and not any(re.match(r"\W*\d", unit) for unit in units):
+        header, headings = header + 1, list(map(_with_unit, headings, units))
+    return Layout(delimiter, headings, header + 1, [cell for n in numeric for cell in rows[n]])
 
 
-def _with_unit(heading: str, unit: str | None) -> str:
+def _delimiter(sample: str) -> str:
+    marks = [mark for mark in "\t;,| " if mark in sample] or [","]
+    if len(marks) == 1:
+        return marks[0]
+    from clevercsv import Detector  # slow to import
+
+    return getattr(Detector().detect(sample, delimiters=marks), "delimiter", None) or marks[0]
+
+
+def _with_unit(heading: str, unit: str) -> str:
     """The form in which the column mapping looks for a unit: `energy [GeV]`."""
-    unit = (unit or "").strip(" []()")
+    unit = unit.strip(" []()")
     return heading if not heading or re.match(MISSING, unit) else f"{heading} [{unit}]"
 
 
-def _with_ecsv_units(headings: list[str], header: list[str]) -> list[str]:
+def _ecsv_units(lines: list[bytes]) -> Iterator[str]:
     """Times get their format and scale for a unit."""
-    from astropy.table.meta import YamlParseError, get_header_from_yaml
+    from astropy.table import Table
 
-    try:
-        described = get_header_from_yaml(line[2:] for line in header)
-        units = {column["name"]: column.get("unit") for column in described["datatype"]}
-    except (YamlParseError, KeyError, TypeError) as error:
-        raise InputError("has a damaged ECSV header. Write the file again.") from error
-    meta = described.get("meta", {})
-    if "time" in (names := {name.casefold(): name for name in headings}) and "TIMESYS" in meta:
-        units[names["time"]] = f"{units.get(names['time'])} {meta['TIMESYS']}"
-    for name, stored in meta.get("__serialized_columns__", {}).items():
-        if "scale" in stored and stored.get("format") != "unix":  # which is UTC in any case
-            units[name] = f"{stored.get('format')} {stored['scale']}"
-    return [_with_unit(name, units.get(name)) for name in headings]
+    table = Table.read([line.decode() for line in lines], format="ascii.ecsv")
+    for name, column in table.columns.items():
+        if hasattr(column, "scale"):  # Unix time is UTC in any case
+            yield f"{column.format} {column.scale}" if column.format != "unix" else ""
+        else:
+            scale = table.meta.get("TIMESYS", "") if name.casefold() == "time" else ""
+            yield f"{getattr(column, 'unit', None) or ''} {scale}"
 
 
 def _plain_numbers(sample: list[str]) -> Callable[[pa.Array], pa.Array]:
@@ -161,12 +152,12 @@ def _parse(block: bytes, layout: Layout, places: list[int]) -> pa.Table:
             ),
         )
 
-    try:
+    with suppress(pa.ArrowInvalid):
         return parse(block)
-    except pa.ArrowInvalid:
-        comments_and_blanks = rb"(?m)^(#.*|[ \t\r\x1a,;]+$)"
+    if layout.delimiter == " ":  # columns that are aligned
+        block = re.sub(rb"(?m)^ +| +(?=[ \r]|$)", b"", block)
     try:
-        return parse(re.sub(comments_and_blanks, b"", block))
+        return parse(NO_ROW.sub(b"", block))
     except pa.ArrowInvalid as error:
         if found := re.search(r"(?s)Expected (\d+) columns, got (\d+): (.*)", str(error)):
             raise InputError(
