@@ -4,7 +4,8 @@ What cannot be known is None. Fluxes are in cm-2 s-1 above 1 TeV unless named ot
 """
 
 from flarewatch.data.records.alerts import Alert, AlertType, BaselineRecord, Kernels, State, Trigger
-from flarewatch.data.records.measurements import Run, SpectrumRecord, Window
+from flarewatch.data.records.fluxes import Band, ChangedEnergies, Drift, Hardness, SpectralPoint
+from flarewatch.data.records.measurements import Night, Run, SpectrumRecord, Window
 from flarewatch.data.records.status import Status
 from flarewatch.data.records.times import iso_time, unix_time
 
@@ -12,10 +13,16 @@ __all__ = [
     "RECORD_KINDS",
     "Alert",
     "AlertType",
+    "Band",
     "BaselineRecord",
+    "ChangedEnergies",
+    "Drift",
+    "Hardness",
     "Kernels",
+    "Night",
     "Record",
     "Run",
+    "SpectralPoint",
     "SpectrumRecord",
     "State",
     "Status",
@@ -25,7 +32,12 @@ __all__ = [
     "unix_time",
 ]
 
-Record = Window | Run | Alert
+Record = Window | Run | Night | Alert
 
-RECORD_KINDS: dict[type[Record], str] = {Window: "windows", Run: "runs", Alert: "alerts"}
+RECORD_KINDS: dict[type[Record], str] = {
+    Window: "windows",
+    Run: "runs",
+    Night: "nights",
+    Alert: "alerts",
+}
 """The name of each record's file and topic."""

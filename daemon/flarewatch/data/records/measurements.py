@@ -1,8 +1,9 @@
-"""What was measured in a window or a run."""
+"""What was measured in a window, a run or a night."""
 
 from msgspec import Struct
 
 from flarewatch.data.records.alerts import BaselineRecord, State
+from flarewatch.data.records.fluxes import Band, ChangedEnergies, Drift, Hardness, SpectralPoint
 
 
 class SpectrumRecord(Struct, kw_only=True):
@@ -30,9 +31,12 @@ class Window(SpectrumRecord, kw_only=True):
     alpha: float
     excess: float
     significance: float | None  # None for a stream without OFF events
-    flux: float | None = None
+    zenith: float | None = None  # deg, the mean over the live time
+    flux: float | None = None  # of the unfolded, curved spectrum
     flux_error: float | None = None
-    index: float | None = None
+    power_law_flux: float | None = None
+    power_law_flux_error: float | None = None
+    index: float | None = None  # of that power law
     index_error: float | None = None
     flux_crab: float | None = None
     flux_upper_limit: float | None = None  # 95%, where nothing is detected
@@ -40,6 +44,15 @@ class Window(SpectrumRecord, kw_only=True):
     integral_flux: float | None = None
     integral_flux_error: float | None = None
     integral_flux_upper_limit: float | None = None
+    safe_energy: float | None = None  # TeV; the lowest that is trusted
+    extrapolated: bool = False  # `integral_flux` reaches below the safe energy
+    covered_energy: float | None = None  # TeV; a round, safe energy, unless a threshold is set
+    covered_flux: float | None = None  # above that energy
+    covered_flux_error: float | None = None
+    covered_flux_upper_limit: float | None = None
+    bands: list[Band] = []
+    hardness: list[Hardness] = []
+    points: list[SpectralPoint] = []
     dnde: list[float | None] | None = None  # cm-2 s-1 TeV-1 on `log10_energy`
     dnde_low: list[float | None] | None = None
     dnde_high: list[float | None] | None = None
@@ -48,6 +61,11 @@ class Window(SpectrumRecord, kw_only=True):
     emd_p: float | None = None
     ks_p: float | None = None
     drift: bool = False  # the shape changed significantly, flare or not
+    drifts: list[Drift] = []
+    drift_p_threshold: float | None = None  # a p-value below this counts as drift
+    drift_evidence: float | None = None  # of the sequential test of shape, in nats
+    drift_evidence_threshold: float | None = None
+    changed_energies: ChangedEnergies | None = None  # where there is drift
     evidence: float | None = None  # of the sequential test, in nats
     evidence_threshold: float | None = None
     baseline: BaselineRecord | None = None
@@ -62,3 +80,10 @@ class Run(Window, kw_only=True):
 
     run: int | None
     dropped: dict[str, int] = {}
+    counts: bytes | None = None  # with the response, for `flarewatch stack`; see `RunCounts`
+
+
+class Night(Run, kw_only=True):
+    """All of one stream's runs in one night. `run` and `counts` are None."""
+
+    night: str  # the evening's date
