@@ -68,21 +68,22 @@ class OnOffDataset(Struct, frozen=True):
             livetime * unfollowed(conditions, zenith),
         )
 
-    def __add__(self, later: "OnOffDataset") -> "OnOffDataset":
-        livetimes = self.livetimes.copy()
-        for conditions, seconds in later.livetimes.items():
-            livetimes[conditions] = livetimes.get(conditions, 0.0) + seconds
+    def __add__(self, other: "OnOffDataset") -> "OnOffDataset":
+        earlier, later = (self, other) if self.stop <= other.stop else (other, self)
+        livetimes = earlier.livetimes.copy()
+        for conditions, seconds in later.livetimes.items():  # The most recent come last.
+            livetimes[conditions] = livetimes.pop(conditions, 0.0) + seconds
         return OnOffDataset(
-            self.start,
+            min(self.start, other.start),
             later.stop,
-            self.counts + later.counts,
-            self.n_off + later.n_off,
-            self.background_variance + later.background_variance,
-            self.livetime + later.livetime,
+            self.counts + other.counts,
+            self.n_off + other.n_off,
+            self.background_variance + other.background_variance,
+            self.livetime + other.livetime,
             livetimes,
-            self.cosmic_rays + later.cosmic_rays,
-            self.estimated or later.estimated,
-            self.airmass_seconds + later.airmass_seconds,
+            self.cosmic_rays + other.cosmic_rays,
+            self.estimated or other.estimated,
+            self.airmass_seconds + other.airmass_seconds,
         )
 
     def faded(self, factor: float) -> "OnOffDataset":
@@ -100,9 +101,9 @@ class OnOffDataset(Struct, frozen=True):
             self.airmass_seconds * factor,
         )
 
-    def compacted(self) -> "OnOffDataset":
-        """Merge the responses of many runs into one, so that a long dataset stays small."""
-        if len(self.livetimes) <= MAX_RUN_RESPONSES or self.conditions.model is not None:
+    def compacted(self, most: int = MAX_RUN_RESPONSES) -> "OnOffDataset":
+        """Merge more than `most` runs' responses into one, so that a long dataset stays small."""
+        if len(self.livetimes) <= most or self.conditions.model is not None or not self.livetime:
             return self
         total = exposure((c.response, seconds) for c, seconds in self.livetimes.items())
         mean = replace(total, matrix=total.matrix / self.livetime)
@@ -116,7 +117,7 @@ class OnOffDataset(Struct, frozen=True):
 
     @property
     def log_airmass(self) -> float:
-        return self.airmass_seconds / self.livetime
+        return self.airmass_seconds / self.livetime if self.livetime else 0.0
 
     @property
     def n_on(self) -> float:
