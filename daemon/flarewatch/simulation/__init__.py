@@ -1,5 +1,7 @@
 """A toy Cherenkov telescope, for the demo, tests and benchmarks. Seeded, and numpy only."""
 
+from flarewatch.simulation.camera import Camera
+from flarewatch.simulation.field import Cloud, Field, RateJump, Star, simulate_field
 from flarewatch.simulation.night import Flare, Night, Source, night_table, simulate_night
 from flarewatch.simulation.samples import (
     Thrown,
@@ -14,10 +16,15 @@ from flarewatch.simulation.telescope import FEATURES, effective_area, response
 
 __all__ = [
     "FEATURES",
+    "Camera",
+    "Cloud",
+    "Field",
     "Flare",
     "Night",
+    "RateJump",
     "Source",
     "Spectrum",
+    "Star",
     "Thrown",
     "detected_density",
     "detected_rate",
@@ -26,6 +33,7 @@ __all__ = [
     "power_law",
     "response",
     "sample_events",
+    "simulate_field",
     "simulate_night",
     "thrown_numbers",
     "training_table",

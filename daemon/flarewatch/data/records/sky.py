@@ -26,7 +26,7 @@ class SkyMap(Struct, kw_only=True):
 
     Attributes:
         episode, alert: The ids of the alert that it belongs to. None in the map of a run.
-        ra, dec: The centre of the map, and of its gnomonic projection.
+        ra, dec: The centre of the map, and of its azimuthal equidistant projection.
         pixel: Degrees between neighbouring values.
         radius: Each value is of the events within this many degrees.
         significance: Of the excess over the background model, before trials. Rows run from south
