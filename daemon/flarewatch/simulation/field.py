@@ -19,6 +19,7 @@ from flarewatch.simulation.spectra import power_law
 FIELD_ROTATION = np.radians(15) / 3600  # per second; turns the gradient across the sky
 SIGMAS_IN_EXTENT = 1.51  # 68% of a Gaussian in the plane
 WOBBLE_DIRECTIONS = ((0, 1), (0, -1), (1, 0), (-1, 0))
+USUAL_CAMERA = Camera()
 
 
 class Star(NamedTuple):
@@ -31,7 +32,7 @@ class Star(NamedTuple):
 
 
 class Cloud(NamedTuple):
-    """It dims all showers, which raises the threshold. Times are seconds after the night's start."""
+    """It dims all showers, which raises the threshold. Times are as in `Flare`."""
 
     start: float
     length: float
@@ -67,7 +68,7 @@ class Field:
     stars: Sequence[Star] = ()
     clouds: Sequence[Cloud] = ()
     jumps: Sequence[RateJump] = ()
-    camera: Camera = Camera()
+    camera: Camera = USUAL_CAMERA
     response: bool = True
 
     def __post_init__(self) -> None:
@@ -129,7 +130,9 @@ def _showers(
 ) -> Floats:
     """Four rows: seconds into the night, apparent log10 energy, and degrees east and north."""
     changing = [*field.clouds, *field.jumps, *(f for s in field.sources for f in s.flares)]
-    middles, lengths = night.steps(run, [t for c in changing for t in (c.start, c.start + c.length)])
+    middles, lengths = night.steps(
+        run, [t for c in changing for t in (c.start, c.start + c.length)]
+    )
     zenith, camera = night.zenith(field.zenith, middles), field.camera
     dimming, jump = np.zeros(len(middles)), np.ones(len(middles))
     for cloud in field.clouds:

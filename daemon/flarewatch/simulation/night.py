@@ -186,7 +186,9 @@ def recorded(
     )
 
 
-def run_messages(opening: RunStart, events: Events, night: Night) -> Iterator[tuple[float, Message]]:
+def run_messages(
+    opening: RunStart, events: Events, night: Night
+) -> Iterator[tuple[float, Message]]:
     """One run's messages, each with the time at which it would be sent."""
     start, stop = opening.start, opening.start + night.run_length
     events = events[np.argsort(events.time)]
@@ -227,7 +229,9 @@ def _events(source: Source, night: Night, run: int, rng: np.random.Generator) ->
     on, passes = np.array([flags for _, *flags in populations])[population].T
     time = night.start + (middles - lengths / 2)[step] + lengths[step] * rng.random(n)
     stream = StreamKey(source.telescope, source.target)
-    return replace(recorded(stream, night, run, time, log10_energy, angles[step], passes, rng), on=on)
+    return replace(
+        recorded(stream, night, run, time, log10_energy, angles[step], passes, rng), on=on
+    )
 
 
 def _run(
