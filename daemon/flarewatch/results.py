@@ -1,27 +1,40 @@
 """The results folder: one JSON record a line, and each stream's last status."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import StreamKey
-from flarewatch.data.records import RECORD_KINDS, Alert, Run, Status, Window
+from flarewatch.data.records import RECORD_KINDS, Alert, Night, Record, Run, SkyMap, Status, Window
 
 SUMMARY = "summary.json"
 SUMMARY_FORMAT = 1
 
-R = TypeVar("R", Window, Run, Alert)
+R = TypeVar("R", bound=Record)
 
 
 class Results(NamedTuple):
+    """Every record of a replay or a daemon, in the order of publication."""
+
     windows: list[Window]
     runs: list[Run]
     alerts: list[Alert]
     statuses: dict[StreamKey, Status]
+    nights: list[Night] = []  # noqa: RUF012
+    maps: list[SkyMap] = []  # noqa: RUF012
+
+    @classmethod
+    def of(cls, records: Iterable[Record], statuses: dict[StreamKey, Status]) -> "Results":
+        """A night that got more data is published again, and only its last record counts."""
+        kinds: dict[str, list[Any]] = {name: [] for name in RECORD_KINDS.values()}
+        for record in records:
+            kinds[RECORD_KINDS[type(record)]].append(record)
+        kinds["nights"] = list({night.id: night for night in kinds["nights"]}.values())
+        return cls(statuses=statuses, **kinds)
 
 
 class _Stream(msgspec.Struct):
@@ -46,18 +59,14 @@ def encode_summary(statuses: dict[StreamKey, Status]) -> bytes:
 
 def read_results(folder: Path) -> Results:
     """Read what `replay` wrote, or what `run` has written so far."""
-    return Results(
-        list(read_records(folder, Window)),
-        list(read_records(folder, Run)),
-        list(read_records(folder, Alert)),
-        read_statuses(folder),
-    )
+    records = (record for kind in RECORD_KINDS for record in read_records(folder, kind))
+    return Results.of(records, read_statuses(folder))
 
 
 def read_records(folder: Path, kind: type[R]) -> Iterator[R]:
     """One at a time. A last line without its end is still being written, and is left out."""
     decoder = msgspec.json.Decoder(kind)
-    for night in _nights(folder):
+    for night in night_folders(folder):
         path = night / f"{RECORD_KINDS[kind]}.jsonl"
         with _reading(path), path.open("rb") as file:
             yield from (decoder.decode(x) for x in file if x.endswith(b"\n") and not x.isspace())
@@ -66,7 +75,7 @@ def read_records(folder: Path, kind: type[R]) -> Iterator[R]:
 def read_statuses(folder: Path) -> dict[StreamKey, Status]:
     """Each stream's latest. A night that is still being written may have none."""
     statuses = {}
-    for path in (night / SUMMARY for night in _nights(folder)):
+    for path in (night / SUMMARY for night in night_folders(folder)):
         with _reading(path):
             content = path.read_bytes()
             if msgspec.json.decode(content, type=_Version).format > SUMMARY_FORMAT:
@@ -76,7 +85,7 @@ def read_statuses(folder: Path) -> dict[StreamKey, Status]:
     return statuses
 
 
-def _nights(folder: Path) -> list[Path]:
+def night_folders(folder: Path) -> list[Path]:
     """The folder itself, or the dated folders that `run` keeps in it."""
     found = [*folder.glob("windows.jsonl")] or sorted(folder.glob("????-??-??/windows.jsonl"))
     if not found:

@@ -22,7 +22,14 @@ from flarewatch.results import SUMMARY, encode_summary
 BASELINES = "learned-baselines.json"
 CONTRIBUTIONS = "contributions.parquet"
 
-DERIVED = (CONTRIBUTIONS, "report.html", "night.png", "fluxpoints/*.ecsv", "fluxpoints/*.fits")
+DERIVED = (
+    CONTRIBUTIONS,
+    "report.html",
+    "report/*.html",
+    "night.png",
+    "fluxpoints/*.ecsv",
+    "fluxpoints/*.fits",
+)
 """Made from earlier results, these would be taken for part of the new ones."""
 
 
