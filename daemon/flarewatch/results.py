@@ -68,7 +68,7 @@ def read_records(folder: Path, kind: type[R]) -> Iterator[R]:
     decoder = msgspec.json.Decoder(kind)
     for night in night_folders(folder):
         path = night / f"{RECORD_KINDS[kind]}.jsonl"
-        with _reading(path), path.open("rb") as file:
+        with reading(path), path.open("rb") as file:
             yield from (decoder.decode(x) for x in file if x.endswith(b"\n") and not x.isspace())
 
 
@@ -76,7 +76,7 @@ def read_statuses(folder: Path) -> dict[StreamKey, Status]:
     """Each stream's latest. A night that is still being written may have none."""
     statuses = {}
     for path in (night / SUMMARY for night in night_folders(folder)):
-        with _reading(path):
+        with reading(path):
             content = path.read_bytes()
             if msgspec.json.decode(content, type=_Version).format > SUMMARY_FORMAT:
                 raise InputError(f"{path}: was written by a newer Flarewatch. Upgrade to read it.")
@@ -96,7 +96,7 @@ def night_folders(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     """A file that is not there yet holds nothing."""
     try:
         with suppress(FileNotFoundError):
