@@ -8,7 +8,7 @@ import hashlib
 import zlib
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from csea import grid
 from csea.arrays import Floats, Mask
 from csea.response import CELL_EDGES
+from csea.sphere import project
 
 PSF_RADII: Floats = np.geomspace(0.005, 2.5, 64)
 """Degrees from the true direction."""
@@ -30,10 +31,32 @@ THRESHOLD_AREA = 0.001
 """Without a stated safe range, it starts where the area reaches this part of its peak."""
 
 
+class Position(NamedTuple):
+    """A direction in the ICRS, in degrees."""
+
+    ra: float
+    dec: float
+
+    def separation(self, ra: Floats | float, dec: Floats | float) -> Floats:
+        return np.hypot(*project(ra, dec, *self))
+
+
 def interpolation_weights(points: Floats, nodes: Floats) -> Floats:
     """`weights @ values` interpolates linearly, and holds the end values beyond the nodes."""
     place = np.interp(points, nodes, np.arange(len(nodes)))
     return np.maximum(0, 1 - abs(place[:, None] - np.arange(len(nodes))))
+
+
+def _containment_weights(radius: float, extent: float) -> Floats:
+    """Turn a point source's containment at `PSF_RADII` into a Gaussian one's at `radius`."""
+    if not extent:
+        return interpolation_weights(np.log([radius]), np.log(PSF_RADII))[0]
+    from scipy.special import chndtr
+
+    sigma = extent / np.sqrt(-2 * np.log(1 - 0.68))
+    shells = np.append(0, np.sqrt(PSF_RADII[1:] * PSF_RADII[:-1]))
+    kept = chndtr((radius / sigma) ** 2, 2, (shells / sigma) ** 2)  # of the events in each shell
+    return -np.diff(kept, append=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +107,16 @@ class FieldResponse:
         within = nearest - OFFSET_MARGIN <= offset <= farthest + OFFSET_MARGIN
         return within and bool(self.safe_cells(offset).any())
 
-    def matrix(self, offset: float, radius: float | None = None) -> Floats:
+    def matrix(self, offset: float, radius: float | None = None, extent: float = 0.0) -> Floats:
         """Area times migration in cm2, shape (cells, true bins), also outside the safe range.
 
-        With a `radius`, a full-enclosure response counts only the events within it.
+        With a `radius`, a full-enclosure response counts only the events within it, of a Gaussian
+        source that has 68% of its emission within `extent`.
         """
         area = self.area.at(offset)
         if radius is not None and self.psf is not None:
-            weights = interpolation_weights(np.log([radius]), np.log(PSF_RADII))[0]
-            area = area * np.interp(grid.CENTERS, PSF_ENERGIES, weights @ self.psf.at(offset))
+            within = _containment_weights(radius, extent) @ self.psf.at(offset)
+            area = area * np.interp(grid.CENTERS, PSF_ENERGIES, within)
         return self.migration.at(offset) * area
 
     def containment(self, offset: float, index: float = grid.TYPICAL_INDEX) -> Floats | None:

@@ -4,6 +4,10 @@ from csea import grid
 from csea.arrays import Floats, Mask
 from csea.model import Model
 from csea.response import FACE_VALUE, Response
+from flarewatch.data.field import FieldResponse
+
+USUAL_OFFSET = 0.5
+"""Degrees from the pointing at which targets are observed, and models are taken to be trained."""
 
 ZENITH_STEP = 0.5  # deg; rates change by up to 4% a step
 
@@ -39,6 +43,12 @@ class Conditions:
     @classmethod
     def of_model(cls, model: Model, zenith: float | None) -> "Conditions":
         return cls(f"{model.id} at {zenith}", model.response(zenith), model, zenith)
+
+    @classmethod
+    def of_field(cls, field: FieldResponse) -> "Conditions":
+        """For a field's events before any region is cut: no containment, and no safe range."""
+        offset = min(max(USUAL_OFFSET, field.offset_range[0]), field.offset_range[1])
+        return cls(f"field {field.id}", Response.from_area(field.matrix(offset)))
 
     def at_zenith(self, zenith: float | None) -> "Conditions":
         """These conditions moved to `zenith`, if that is known and the response follows it."""

@@ -1,0 +1,6 @@
+"""Events with directions: the regions of every source in a field, and the search for new ones."""
+
+from flarewatch.engine.field.stage import FieldAnalysis, FieldUpdate
+from flarewatch.engine.field.view import FieldSettings
+
+__all__ = ["FieldAnalysis", "FieldSettings", "FieldUpdate"]

@@ -1,0 +1,111 @@
+"""One telescope's fields of view: an input's steps in, each source's steps out."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from flarewatch.data.messages import RunStart
+from flarewatch.data.records import Record
+from flarewatch.engine import steps
+from flarewatch.engine.field.observation import FieldObservation, SourceSteps
+from flarewatch.engine.field.view import (
+    FieldSettings,
+    FieldSource,
+    announced_pointing,
+    target_source,
+)
+
+NO_EVENTS = steps.SkyEvents(np.empty(0), np.empty(0), np.empty(0), np.empty(0), np.empty(0, int))
+
+
+class FieldUpdate(NamedTuple):
+    """`steps` are for the named sources' analyses; `records` are about whole fields."""
+
+    steps: SourceSteps
+    records: list[Record]
+
+
+class FieldAnalysis(Struct):
+    """Cuts each source's regions from events with directions. Other steps pass through.
+
+    An *input* is the stream under which events arrive, and is named by its target.
+
+    Attributes:
+        observations: The open ones that have directions, or are announced with a pointing.
+        fed: For each input with directions, the sources that it has had in its field.
+        found: The sources that the blind search has found.
+    """
+
+    observations: list[FieldObservation] = []
+    fed: dict[str, list[str]] = {}
+    found: list[FieldSource] = []
+
+    def update(self, settings: FieldSettings, target: str, step: steps.Step) -> FieldUpdate:
+        match step:
+            case steps.RunOpened() if announced_pointing(step.announcement):
+                # Which sources it concerns is known only with its first slice.
+                self._open(settings, target, step.observation, step.start, step.announcement)
+                return FieldUpdate([], [])
+            case steps.Slice():
+                return self._update_slice(settings, target, step)
+            case steps.RunClosed() if observation := self._observation(target, step.observation):
+                self.observations = [o for o in self.observations if o is not observation]
+                return self._sent(observation, observation.close(step), [])
+            case steps.TimePassed() | steps.Disowned() | steps.CellsChanged() | steps.InputEnded():
+                names = dict.fromkeys([target, *self.fed.get(target, ())])
+                return FieldUpdate([(name, step) for name in names], [])
+        return FieldUpdate([(target, step)], [])
+
+    def involves(self, target: str) -> bool:
+        """Whether this input has left any state here."""
+        return target in self.fed or any(o.target == target for o in self.observations)
+
+    def input_of(self, source: str) -> str | None:
+        """The input that last had this source in its field."""
+        return next((target for target in reversed(self.fed) if source in self.fed[target]), None)
+
+    def problem(self, source: str) -> str | None:
+        """Why a source that is an open observation's target is not being measured."""
+        return next((o.problem for o in reversed(self.observations) if o.source == source), None)
+
+    def _observation(self, target: str, name: str) -> FieldObservation | None:
+        return next((o for o in self.observations if (o.target, o.name) == (target, name)), None)
+
+    def _open(
+        self, settings: FieldSettings, target: str, name: str, start: float, run: RunStart | None
+    ) -> FieldObservation:
+        source = target_source(settings, target, run)
+        observation = self._observation(target, name)
+        if observation is None:
+            observation = FieldObservation(name, target, source.name if source else target, start)
+            self.observations.append(observation)
+        return observation
+
+    def _update_slice(self, settings: FieldSettings, target: str, step: steps.Slice) -> FieldUpdate:
+        observation = self._observation(target, step.observation)
+        if step.sky is None:
+            if observation is None:
+                return FieldUpdate([(target, step)], [])
+            if not observation.expects_directions(step):
+                return self._sent(observation, observation.pass_on(step), [])
+            step = replace(step, sky=NO_EVENTS)
+        if observation is None:
+            start = step.dataset.start
+            observation = self._open(settings, target, step.observation, start, step.announcement)
+            if step.late is not None:  # Nothing will close this observation again.
+                self.observations.pop()
+        view = observation.locate(settings, step, self.found)
+        if view is None:
+            return FieldUpdate([], [])
+        return self._sent(observation, observation.cut(settings, view, step), [])
+
+    def _sent(
+        self, observation: FieldObservation, sent: SourceSteps, records: list[Record]
+    ) -> FieldUpdate:
+        """Note which sources the input has now fed."""
+        if opened := [name for name, step in sent if isinstance(step, steps.RunOpened)]:
+            before = self.fed.pop(observation.target, [])
+            self.fed[observation.target] = list(dict.fromkeys([*before, *opened]))
+        return FieldUpdate(sent, records)
