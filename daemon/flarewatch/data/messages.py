@@ -10,6 +10,7 @@ import numpy as np
 
 from csea.arrays import Floats, Integers, Mask
 from csea.response import Response
+from flarewatch.data.field import FieldResponse
 
 UNKNOWN = "unknown"
 
@@ -103,7 +104,9 @@ class RunStart:
         alpha: ON/OFF exposure ratio; None takes the configured one.
         response: The run's own response (`Response.from_area`), for events with an `energy`.
         gaps: (start, stop) of stretches inside the run that are no good time.
-        unusable: Why this run cannot be analysed, such as a target at the pointing position.
+        unusable: Why this run cannot be analysed, such as a pointing that is unknown.
+        field: The response across the field of view, for events with directions.
+        on_radius: Of the ON region, where the data's format sets one.
     """
 
     stream: StreamKey
@@ -118,6 +121,8 @@ class RunStart:
     unusable: str | None = None
     pointing_ra: float | None = None
     pointing_dec: float | None = None
+    field: FieldResponse | None = None
+    on_radius: float | None = None
 
 
 @dataclass(frozen=True)

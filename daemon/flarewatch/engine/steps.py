@@ -7,6 +7,7 @@ a slice that is marked as late.
 """
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from csea.arrays import Floats, Integers, Mask
 from flarewatch.data.messages import RunStart
@@ -43,6 +44,13 @@ class SkyEvents:
     cell: Integers
 
 
+class SliceLikelihood(Protocol):
+    """A slice's own likelihood for one source, which knows more than its ON and OFF counts."""
+
+    def log_likelihoods(self, quiet: Floats, flares: Floats) -> Floats:
+        """ln L of each row of `flares` over `quiet`. Both are fluxes per bin of `csea.grid`."""
+
+
 @dataclass(frozen=True, eq=False)
 class RunOpened:
     """An observation begins.
@@ -67,6 +75,8 @@ class Slice:
         late: Set if this time was handed on before, and more events have come since. It holds
             their counts, and no live time. `dataset` is then for the tests alone: it has each ON
             event that they have not seen, against all of the live time and the OFF events.
+            `sky` has only the late events. If the observation is closed, no run takes them.
+        announcement: That of the observation.
     """
 
     observation: str
@@ -75,6 +85,8 @@ class Slice:
     images: ImageSample | None = None
     sky: SkyEvents | None = None
     late: OnOffDataset | None = None
+    announcement: RunStart | None = None
+    likelihood: SliceLikelihood | None = None
 
     @property
     def new(self) -> OnOffDataset:
@@ -93,7 +105,7 @@ class EventsCounted:
 
 @dataclass(frozen=True)
 class RunClosed:
-    """An observation is over.
+    """An observation is over. If it stops where it starts, there is nothing to report.
 
     Attributes:
         unusable: Why it has no live time, if that is known.
@@ -107,6 +119,28 @@ class RunClosed:
     unusable: str | None
     dropped: dict[str, int]
     quality: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class SourceFound:
+    """The blind search has found this stream's source.
+
+    Attributes:
+        position_error: The radius in degrees that holds 68%.
+        evidence: The live seconds between such false alarms.
+        dataset: The counts since the onset.
+        counterpart: The name of a catalogued source at that position.
+    """
+
+    time: float
+    onset: float
+    ra: float
+    dec: float
+    position_error: float
+    evidence: float
+    dataset: OnOffDataset | None = None
+    alpha: float = 0.0
+    counterpart: str | None = None
 
 
 @dataclass(frozen=True)
@@ -141,6 +175,7 @@ Step = (
     | Slice
     | EventsCounted
     | RunClosed
+    | SourceFound
     | TimePassed
     | Disowned
     | CellsChanged

@@ -42,6 +42,7 @@ class Dataset(Stored):
     cosmic_rays: float
     estimated: bool
     airmass_seconds: float
+    zenith: float | None = None  # Format 1 has none.
 
 
 class Codec:
