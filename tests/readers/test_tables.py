@@ -16,7 +16,7 @@ from dl3_files import write_run
 from flarewatch.config import Config
 from flarewatch.config.columns import Columns
 from flarewatch.data.errors import InputError
-from flarewatch.data.messages import Events, StreamKey
+from flarewatch.data.messages import Events, RunStart, StreamKey
 from flarewatch.io.readers import read_columns, read_messages
 from flarewatch.io.readers.events import events_from_table
 from reading import events_by_stream, only_events, read
@@ -338,3 +338,16 @@ def test_one_date_anywhere_in_a_file_settles_the_order_of_all(saved):
     rows = f"01/02/2026 21:00,1,{'x' * 1000}\n" * 9000 + "2026/02/03 21:00,1,\n13/02/2026 21:00,1,"
     events = only_events(saved("time,energy,note\n" + rows))
     assert list(np.unique(events.time - T0) / 86400) == [17, 19, 29]
+
+
+def test_each_stretch_at_one_pointing_is_a_run(tmp_path):
+    time = np.r_[0:200, 1000:1100]
+    dec = np.where(time < 100, 22.5, 21.5) + np.where(time % 2, 0.002, -0.002)
+    columns = {"time": T0 + time, "energy": time * 0 + 1, "ra": time * 0, "dec": dec}
+    table = pa.table(columns | {"RA_PNT": np.where(time % 2, 359.998, 0.004), "DEC_PNT": dec})
+    for part in range(3):
+        pq.write_table(table.take(np.arange(part, 300, 3)[::-1]), tmp_path / f"{part}.parquet")
+    runs = [m for m in read(tmp_path) if isinstance(m, RunStart)]
+    found = [(run.start - T0, run.pointing_ra, run.pointing_dec) for run in runs]
+    expected = [(0, 0.001, 22.5), (100, 0.001, 21.5), (1000, 0.001, 21.5)]
+    np.testing.assert_allclose(found, expected, atol=1e-5)

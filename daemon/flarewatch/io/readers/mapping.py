@@ -18,6 +18,7 @@ DIRECTIONS = ("ra", "dec", "pointing_ra", "pointing_dec")
 STANDARD = (
     *("time", "energy", "telescope", "target", "region", "zenith", "gammaness", "event_id"),
     *DIRECTIONS,
+    "weight",
 )
 
 OTHER_NAMES = {
@@ -25,6 +26,14 @@ OTHER_NAMES = {
     "dec": ("reco_dec", "dec_reco", "dec_deg", "declination", "decj2000", "dej2000"),
     "pointing_ra": ("ra_pnt", "ra_pointing", "pointing_ra_deg"),
     "pointing_dec": ("dec_pnt", "dec_pointing", "pointing_dec_deg"),
+    "weight": (
+        "weights",
+        "event_weight",
+        "mc_weight",
+        "sim_weight",
+        "sample_weight",
+        "spectral_weight",
+    ),
 }
 """What a standard column may be called, in order of preference, where none has its own name."""
 

@@ -24,6 +24,7 @@ from flarewatch.io.readers.formats import open_table
 from flarewatch.io.readers.mapping import DIRECTIONS, STANDARD, ColumnMap, listing
 from flarewatch.io.readers.paths import naming
 from flarewatch.io.readers.plausibility import Plausibility
+from flarewatch.io.readers.pointings import Pointings
 from flarewatch.io.readers.reasons import only_dropped
 from flarewatch.io.readers.rows import Rows
 from flarewatch.io.readers.spool import Spool
@@ -32,6 +33,8 @@ from flarewatch.io.readers.timeline import Piece
 
 DAMAGE = pa.ArrowException, KeyError, RuntimeError, ValueError
 """What Arrow and h5py raise for a damaged file."""
+
+POINTING = "pointing_ra", "pointing_dec"
 
 MAX_OPEN_TABLES = 4
 """Sorted tables that are read side by side, each with a batch in memory; more go by the spool."""
@@ -88,16 +91,26 @@ class EventTable:
             cause = "has no energy column. Give a --model, or name it as `energy` under [columns]"
         else:
             # A model gives the energy, and regions that were cut already make directions moot.
-            unread = ["energy"] if features else []
+            unread = ["weight", "energy"] if features else ["weight"]
             if not lacks("region") or lacks("ra") or lacks("dec"):
                 unread += DIRECTIONS
             return [*(name for name in STANDARD if name not in unread), *features]
         raise InputError(f"{cause}; the file has {listing(headings)}.")
 
-    def rows(self, needed: list[str], features: Sequence[str], streams: Streams) -> Iterator[Rows]:
+    def has_pointing(self, needed: list[str]) -> bool:
+        headings = self.table.headings
+        return all(name in needed and self.mapping.heading(name, headings) for name in POINTING)
+
+    def rows(
+        self, needed: list[str], features: Sequence[str], streams: Streams, pointings: Pointings
+    ) -> Iterator[Rows]:
         with naming(self.path, *DAMAGE):
             for batch in self.batches(needed):
-                yield to_rows(batch, self.mapping, features, streams)
+                rows = to_rows(batch, self.mapping, features, streams)
+                ra, dec = (self.mapping.read(name, batch) for name in POINTING)
+                if ra is not None and dec is not None and not self.table.runs:
+                    pointings.update(rows, ra, dec)
+                yield rows
 
     def spans(self, needed: list[str]) -> Floats:
         """The first and last time of each batch, after checking times and energies."""
@@ -128,12 +141,15 @@ def table_pieces(
     runs: list[tuple[RunStart, float]] = []
     dropped: Counter[tuple[StreamKey, str]] = Counter()
     in_place: list[tuple[float, float]] = []
+    pointings = Pointings()
     for path in paths:
         source = EventTable(path, config)
         with naming(path, *DAMAGE):
             needed = source.needed_columns(features)
-            rows = source.rows(needed, features, streams)
-            spans = source.spans(needed) if source.table.seekable else None
+            rows = source.rows(needed, features, streams, pointings)
+            # The runs must be known before the first event goes out.
+            two_passes = source.table.seekable and not source.has_pointing(needed)
+            spans = source.spans(needed) if two_passes else None
             if spans is not None and _can_stream(spans, in_place):
                 in_place.append((spans[0, 0], spans[-1, 1]))
                 pieces += [Piece(start, rows.__next__) for start in spans[:-1, 0]]
@@ -146,6 +162,7 @@ def table_pieces(
             plausibility.check(source.mapping.columns)
         runs += source.table.runs
         dropped += source.table.dropped
+    runs += pointings.runs(streams.keys)
     return _run_pieces(runs, streams) + pieces + spool.pieces() + _drop_pieces(dropped, streams)
 
 
@@ -204,8 +221,8 @@ def whole_tables(
             if not parts:
                 raise InputError("has no events in the ON or OFF regions. Give another table.")
         tables += parts
-    # Losing one of these because a part lacks it would let OFF or rejected events pass as signal.
-    for name, default in (("region", "on"), ("gammaness", np.nan)):
+    # Losing one of these because a part lacks it would falsify the events of the other parts.
+    for name, default in (("region", "on"), ("gammaness", np.nan), ("weight", 1.0)):
         if any(name in table for table in tables):
             for table in tables:
                 table.setdefault(name, np.full(max(map(len, table.values()), default=0), default))
@@ -225,7 +242,9 @@ def _plain_columns(
     if twice := [name for name, count in Counter(headings).items() if count > 1]:
         raise InputError(f"has two columns named {twice[0]!r}. Keep one of them.")
     columns = {}
-    for name in dict.fromkeys([*STANDARD, *mapping.columns.features, *names]):
+    has_regions = mapping.heading("region", headings) is not None
+    standard = [name for name in STANDARD if not (has_regions and name in DIRECTIONS)]
+    for name in dict.fromkeys([*standard, *mapping.columns.features, *names]):
         if (column := mapping.read(name, batch)) is not None:
             columns[name] = np.where(column, "on", "off") if name == "region" else column
     taken = {name.casefold() for name in columns}

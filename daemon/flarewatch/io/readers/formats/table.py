@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from flarewatch.config.columns import Columns
+from flarewatch.config.simulation import Simulation
 from flarewatch.data.messages import RunStart, StreamKey
 
 BATCH_ROWS = 131072
@@ -24,6 +25,8 @@ class Table:
         runs: The start of each observation run, and its stop time, where the file lists them.
         dropped: Rows left out of the batches so far, by stream and reason.
         seekable: Whether single columns are so cheap to read that two passes beat one.
+        on_radius: Of the ON cut that the batches of a simulation have passed, in degrees.
+        simulation: What the file says about the showers that were thrown.
     """
 
     headings: list[str]
@@ -32,3 +35,5 @@ class Table:
     runs: list[tuple[RunStart, float]] = field(default_factory=list)
     dropped: Counter[tuple[StreamKey, str]] = field(default_factory=Counter)
     seekable: bool = False
+    on_radius: float | None = None
+    simulation: Simulation | None = None
