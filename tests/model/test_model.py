@@ -63,7 +63,9 @@ def test_any_batching_and_a_round_trip_give_the_same_bits(small, events, tmp_pat
 def test_the_stated_resolution_is_that_of_fresh_events(small):
     fresh = simulation.training_table(5000, zenith=(0, 40), seed=1)
     error = small.score(fresh, fresh["zenith"]).energy - np.log10(fresh["true_energy"])
-    assert small.description.resolution == pytest.approx(np.sqrt(np.nanmean(error**2)), rel=0.1)
+    # The folds have a fifth fewer events to learn from, which costs up to a tenth in variance.
+    tolerance = 4 * np.nanstd(error**2) / np.sqrt(600) + 0.1 * np.nanmean(error**2)
+    assert small.description.resolution**2 == pytest.approx(np.nanmean(error**2), abs=tolerance)
 
 
 def test_without_thrown_numbers_the_training_spectrum_has_rate_one(small):
@@ -133,7 +135,7 @@ def test_a_simulation_at_a_few_pointings_is_interpolated():
 def test_rounded_zenith_angles_leave_no_ripple_in_the_rate(step):
     zenith = simulation.training_table(40_000, zenith=(0, 50))["zenith"]
     nodes = np.arange(0.0, 51, 2)
-    ratio = detection_rate((zenith / step).round() * step, nodes, "angle")
+    ratio = detection_rate((zenith / step).round() * step, np.ones(len(zenith)), nodes, "angle")
     ratio /= [simulation.detected_rate(CRAB_LIKE, node) for node in nodes]
     assert ratio == pytest.approx(ratio.mean(), rel=0.05)
 
@@ -147,14 +149,14 @@ def test_one_pointing_gives_one_response():
 def test_smooth_counts_keep_hard_edges_and_a_partly_covered_bin():
     low, high = np.log10([0.2, 5])
     true = np.random.default_rng(0).uniform(low, high, 50_000)
-    counts = smooth_counts(true, simulated_range(true), np.zeros(1))
+    counts = smooth_counts(true, np.ones(len(true)), simulated_range(true), np.zeros(1))[0]
     expected = 50_000 * np.diff(np.clip(grid.EDGES, low, high)) / (high - low)
     assert counts == pytest.approx(expected, rel=0.03)
 
 
 def test_smooth_counts_follow_a_steep_threshold():
     true = np.log10(simulation.training_table(100_000, zenith=20.0)["true_energy"])
-    counts = smooth_counts(true, simulated_range(true), np.zeros(1))
+    counts = smooth_counts(true, np.ones(len(true)), simulated_range(true), np.zeros(1))[0]
     expected = 100_000 * grid.STEP * simulation.detected_density(CRAB_LIKE, grid.CENTERS, 20.0)
     rich = expected > 100
     assert counts[rich] == pytest.approx(expected[rich], rel=0.08)

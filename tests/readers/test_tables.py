@@ -1,6 +1,7 @@
 import gzip
 import json
 import tracemalloc
+from contextlib import ExitStack
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,10 @@ from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Events, RunStart, StreamKey
 from flarewatch.io.readers import read_columns, read_messages
 from flarewatch.io.readers.events import events_from_table
+from flarewatch.io.readers.paths import find_files
+from flarewatch.io.readers.streams import Streams
+from flarewatch.io.readers.tables import table_pieces
+from flarewatch.io.readers.timeline import in_time_order
 from reading import events_by_stream, only_events, read
 
 T0 = 1768510800.0  # 2026-01-15T21:00:00Z
@@ -351,3 +356,14 @@ def test_each_stretch_at_one_pointing_is_a_run(tmp_path):
     found = [(run.start - T0, run.pointing_ra, run.pointing_dec) for run in runs]
     expected = [(0, 0.001, 22.5), (100, 0.001, 21.5), (1000, 0.001, 21.5)]
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_nothing_of_a_skipped_table_goes_out(saved):
+    rows = "".join(f"{T0 + n},1\n" for n in range(400_000))
+    paths = saved(CLEAN), saved("", "empty.csv"), saved(f"time,energy\n{rows}{T0},high", "bad.csv")
+    skipped = []
+    with ExitStack() as resources:
+        files = find_files(paths, skipped.append)
+        pieces = table_pieces(files, Config(), (), Streams(), resources, skipped.append)
+        assert [len(events) for events in in_time_order(pieces)] == [2]
+    assert ["empty.csv" in str(skipped[0]), "bad.csv" in str(skipped[1])] == [True, True]

@@ -16,6 +16,7 @@ class Simulation(Section, frozen=True):
     energy_max: Positive | None = None
     scatter_radius: Annotated[float, Meta(ge=1, le=10_000)] | None = None  # m
     zenith_distribution: Literal["angle", "cosine"] | None = None
+    use_weights: bool = True
 
     def __post_init__(self) -> None:
         thrown = ("events", "energy_min", "energy_max", "scatter_radius")

@@ -18,6 +18,7 @@ NO_IMAGE_PARAMETER = re.compile(
     # When, where and which
     | ^(event_|trigger_|unix_|dragon_|ucts_|tib_)?time(stamp)?$ | ^unix_?time | mjd | ^night$
     | (^|_)(id|index|idx|type)$ | ^(event|run|obs)(_?(num|number|no|id))?$ | ^unnamed | ^_?$
+    | (^|_)level_\d+_*$ | ^row_?(num|number|names?)?$ | ^_\d+$  # row labels of pandas and R
     | ^(region|on|telescope|target|ra|dec|az|azimuth|theta(2|_deg.*)?|(sin_)?az_tel)$
     | ^source_position_ | pointing_position_az | ^az_?pointing
     """,
@@ -27,6 +28,7 @@ NO_IMAGE_PARAMETER = re.compile(
 
 MAX_DEFAULT_FEATURES = 24
 MAX_MISSING_SHARE = 0.1
+MIN_RISING_SHARE = 0.9
 COPY_CORRELATION = 0.999
 
 
@@ -63,7 +65,10 @@ def _varies(column: Floats) -> bool:
     values = column[np.isfinite(column)].astype(float)
     if len(values) < (1 - MAX_MISSING_SHARE) * len(column):
         return False
-    row_number = (np.diff(values) > 0).all() and (values == values.round()).all()
+    # Row numbers start again where tables were joined.
+    row_number = (
+        np.mean(np.diff(values) > 0) > MIN_RISING_SHARE and (values == values.round()).all()
+    )
     return bool(np.ptp(values) > 0 and not row_number)
 
 

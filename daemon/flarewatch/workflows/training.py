@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from csea import grid
 from csea.arrays import Floats
 from csea.model import Model, ModelError, Thrown
 from csea.model.migration import fits_grid
 from flarewatch.config import Config
+from flarewatch.config.simulation import Simulation
 from flarewatch.data.errors import InputError
 from flarewatch.workflows.features import default_features
 
@@ -28,6 +30,9 @@ class TrainingSet(NamedTuple):
 
     Attributes:
         log10_energy: True log10(E / TeV).
+        weight: How many events of the even simulation each one stands for.
+        simulation: The configured section, or what the files say where it is silent.
+        on_radius: Of the ON cut that the files' reader has made, in degrees.
         read_zenith: Whether the regressor should read the zenith angle too.
         notes: What was left out, in words.
     """
@@ -35,6 +40,9 @@ class TrainingSet(NamedTuple):
     features: dict[str, Floats]
     log10_energy: Floats
     zenith: Floats | None
+    weight: Floats | None
+    simulation: Simulation
+    on_radius: float | None
     read_zenith: bool
     notes: list[str]
 
@@ -93,7 +101,39 @@ def read_training_set(
     if not chosen:
         raise InputError(f"{source}: no image parameters were found. Name them with --features.")
     read_zenith = not features or "zenith" in map(plain, features)
-    return TrainingSet(chosen, energy, zenith, read_zenith, notes)
+    weight = None
+    if "weight" in table and config.simulation.use_weights:
+        weight = _numbers(table, "weight", source)
+        notes.append("Each event was counted with its weight.")
+    simulation, on_radius = _stated_by_files(paths, config)
+    if on_radius:
+        notes.append(f"Events beyond {on_radius:g} deg from their true direction were left out.")
+    return TrainingSet(chosen, energy, zenith, weight, simulation, on_radius, read_zenith, notes)
+
+
+def _stated_by_files(paths: Sequence[Path], config: Config) -> tuple[Simulation, float | None]:
+    """The configured simulation, completed by what all the files agree on, and their ON radius."""
+    from flarewatch.io.readers.paths import find_files
+    from flarewatch.io.readers.tables import EventTable
+
+    tables = [EventTable(path, config).table for path in find_files(paths)]
+    radii = {table.on_radius for table in tables}
+    simulation, stated = config.simulation, [table.simulation or Simulation() for table in tables]
+    if simulation.index is None and len({each.index for each in stated}) == 1:
+        simulation = replace(simulation, index=stated[0].index)
+    limits = {(s.index, s.energy_min, s.energy_max, s.scatter_radius) for s in stated}
+    if (
+        not simulation.events
+        and stated[0].events
+        and len(limits) == 1
+        and simulation.index == stated[0].index
+    ):
+        simulation = replace(
+            stated[0],
+            events=sum(each.events or 0 for each in stated),
+            zenith_distribution=simulation.zenith_distribution,
+        )
+    return simulation, radii.pop() if len(radii) == 1 else None
 
 
 def train(
@@ -107,7 +147,7 @@ def train(
     """With an `observed` table, the regressor is weighted to that table's spectrum by CSEA."""
     from csea.model import train_model
 
-    simulation = config.simulation
+    simulation = events.simulation
     thrown = {field.name: getattr(simulation, field.name) for field in dataclasses.fields(Thrown)}
     try:
         return train_model(
@@ -117,6 +157,8 @@ def train(
             thrown=Thrown(**thrown) if simulation.events else None,
             index=grid.TYPICAL_INDEX if simulation.index is None else simulation.index,
             regressor=regressor,
+            event_weight=events.weight,
+            on_radius=events.on_radius,
             sample_weight=_csea_weights(events, observed, regressor, config) if observed else None,
             read_zenith=events.read_zenith,
             zenith_distribution=simulation.zenith_distribution,
@@ -129,12 +171,13 @@ def train(
 def _csea_weights(events: TrainingSet, observed: Path, regressor: str, config: Config) -> Floats:
     """The weights that give the training events the spectrum of the `observed` ones."""
     from csea import CSEA
-    from csea.model.training import MAX_FITTED_EVENTS, make_regressor, usable_events
+    from csea.model.folds import MAX_FITTED_EVENTS
+    from csea.model.training import make_regressor, usable_events
     from csea.unfolding import NoSignal
     from flarewatch.workflows.observed import read_observed
 
     sample = read_observed([observed], list(events.features), config)
-    usable = usable_events(events.features, events.log10_energy, events.zenith)
+    usable = usable_events(events.features, events.log10_energy, events.zenith, events.weight)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(usable))[:MAX_FITTED_EVENTS]
     simulated, true = (
         np.column_stack(list(events.features.values()))[rows],
@@ -152,9 +195,9 @@ def _csea_weights(events: TrainingSet, observed: Path, regressor: str, config: C
     )
     if sample.on.sum() - config.selection.alpha * np.sum(~sample.on) < MIN_OBSERVED_EXCESS:
         raise no_signal
-    unfolder = CSEA(make_regressor(regressor), prior="training", random_state=0).fit(
-        simulated, true
-    )
+    unfolder = CSEA(make_regressor(regressor), prior="training", random_state=0)
+    given = np.ones(len(rows)) if events.weight is None else events.weight[rows]
+    unfolder.fit(simulated, true, given)
     try:
         result = unfolder.unfold(
             seen[sample.on], background=seen[~sample.on], alpha=config.selection.alpha
@@ -162,9 +205,10 @@ def _csea_weights(events: TrainingSet, observed: Path, regressor: str, config: C
     except NoSignal as error:
         raise no_signal from error
     assert result.training_weights is not None
-    # A weight depends on the true energy alone.
+    # CSEA's factor on the given weights depends on the true energy alone.
+    factor = result.training_weights / given * given.mean()
     order = np.argsort(true)
-    weights = np.interp(events.log10_energy, true[order], result.training_weights[order])
+    weights = np.interp(events.log10_energy, true[order], factor[order])
     return np.maximum(weights, MIN_WEIGHT)
 
 

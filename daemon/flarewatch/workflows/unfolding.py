@@ -69,39 +69,38 @@ def unfold_by_retraining(
 
     simulated = np.column_stack(list(training.features.values()))
     observed = np.column_stack([events.features[name] for name in training.features])
-    rows = np.flatnonzero(np.logical_and.reduce([credible(column) for column in simulated.T]))
+    weights = np.ones(len(simulated)) if training.weight is None else training.weight
+    rows = np.flatnonzero(np.all([weights > 0, *map(credible, simulated.T)], axis=0))
     rows = np.random.default_rng(0).permutation(rows)[:_MAX_RETRAINED_EVENTS]
     if len(rows) < MIN_EVENTS or not np.ptp(training.log10_energy[rows]):
         raise InputError(
             f"{source}: {len(rows)} events are usable. Give at least {MIN_EVENTS}, "
             "over a range of energies."
         )
-    simulated, weights = simulated[rows], None
+    simulated, weights = simulated[rows], weights[rows]
     outside = ((observed < simulated.min(axis=0)) | (observed > simulated.max(axis=0))).any(axis=1)
 
     result = None
     counts = _counts(np.zeros(len(observed), dtype=int), events.on, 1, alpha)
     if counts.signal_to_noise >= MIN_SIGNAL_TO_NOISE:
         if training.zenith is not None and events.zenith is not None:
-            weights = _zenith_weights(training.zenith[rows], events.zenith)
+            weights = _zenith_weights(training.zenith[rows], weights, events.zenith)
         unfolder = (CSEA if method == "csea" else DSEA)(bins=40, prior="training", random_state=0)
         unfolder.fit(simulated, training.log10_energy[rows], weights)
         result = unfolder.unfold(observed[events.on], background=observed[~events.on], alpha=alpha)
     return _record(method, result, events.on, alpha, None, _beyond_training(outside))
 
 
-def _zenith_weights(simulated: Floats, observed: Floats) -> Floats:
+def _zenith_weights(simulated: Floats, weights: Floats, observed: Floats) -> Floats:
     """Weights that give the simulation the observation's zenith angles, and so its threshold."""
     from csea import KernelDensity
 
     simulated = np.where(np.isfinite(simulated), simulated, np.nanmedian(simulated))[:, None]
     observed = observed[np.isfinite(observed)].clip(simulated.min(), simulated.max())[:, None]
     width = max(simulated.std() * len(simulated) ** -0.2, _FINEST_ZENITH_MATCH)
-    wanted, present = (
-        KernelDensity(width).fit(z).density(simulated) for z in (observed, simulated)
-    )
-    weights = wanted / present
-    return np.where(weights > 1e-3 * weights.max(), weights, 0)
+    wanted = KernelDensity(width).fit(observed).density(simulated)
+    factor = wanted / KernelDensity(width).fit(simulated, sample_weight=weights).density(simulated)
+    return np.where(factor > 1e-3 * factor.max(), weights * factor, 0)
 
 
 def _counts(cell: Integers, on: Mask, n_cells: int, alpha: float) -> Counts:

@@ -15,14 +15,12 @@ EVENTS_PER_SLOPE = 200
 
 
 class Predictions(NamedTuple):
-    """Of simulated events, in log10(E / TeV)."""
+    """Of simulated events, in log10(E / TeV), and the events' weights."""
 
     true: Floats
     energy: Floats
     spread: Floats
-
-    def where(self, rows: Mask) -> "Predictions":
-        return Predictions(*(column[rows] for column in self))
+    weight: Floats
 
 
 def fits_grid(true: Floats) -> bool:
@@ -43,23 +41,37 @@ def coverage(low: float, high: float) -> Floats:
     return np.diff(np.clip(grid.EDGES, low, high)) / grid.STEP
 
 
-def smooth_counts(true: Floats, bounds: tuple[float, float], moved: Floats) -> Floats:
-    """Events in each true bin: smooth within the simulated `bounds`, and zero beyond them.
+def smooth_counts(
+    true: Floats, weight: Floats, bounds: tuple[float, float], moved: Floats
+) -> tuple[Floats, Floats]:
+    """The summed weights in each true bin, and how many unweighted events would be as precise.
 
-    The events have been `moved` in energy by these amounts, which blurs the bounds; that is undone.
+    Both are smooth within the simulated `bounds`, and zero beyond them. The events have been
+    `moved` in energy by these amounts, which blurs the bounds; that is undone.
     """
     covered = coverage(*bounds)
     inside = covered > 0
     shifts = np.quantile(moved, (np.arange(20) + 0.5) / 20)
     exposure = np.mean([coverage(bounds[0] + s, bounds[1] + s) for s in shifts], axis=0)
-    counts = np.histogram(true, grid.EDGES)[0] * (exposure > 0)
-    covered[inside] *= smooth_rate(counts[inside], exposure[inside])
-    return covered
+    sums = np.histogram(true, grid.EDGES, weights=weight)[0] * (exposure > 0)
+    unit = _weight_unit(true, weight)
+    covered[inside] *= smooth_rate((sums / unit)[inside], (exposure / unit)[inside])
+    return covered, covered / unit
+
+
+def _weight_unit(true: Floats, weight: Floats) -> Floats:
+    """In this unit, each true bin's summed weights scatter as a Poisson count does."""
+    if not np.ptp(weight):
+        return np.full(len(grid.CENTERS), weight[0])
+    order = np.argsort(true)
+    true, weight = true[order], weight[order]
+    near = (weight[_nearest(true, center, EVENTS_PER_SLOPE)] for center in grid.CENTERS)
+    return np.array([np.average(weights, weights=weights) for weights in near])
 
 
 def migration(events: Predictions, cells: Cells, support: Mask) -> Floats:
     """P(cell | true bin), of shape (cells, true bins), for the bins in `support`."""
-    true, energy, spread = np.array(events)[:, np.argsort(events.true)]
+    true, energy, spread, weight = np.array(events)[:, np.argsort(events.true)]
     edges = np.searchsorted(true, grid.EDGES)
     matrix = np.zeros((cells.size, len(grid.CENTERS)))
     for j in np.flatnonzero(support):
@@ -72,7 +84,7 @@ def migration(events: Predictions, cells: Cells, support: Mask) -> Floats:
             slope = np.clip(covariance[0, 1] / (covariance[0, 0] + 1e-12), 0, 1)
             shift = slope * (grid.CENTERS[j] - true[rows])
         found = cells.find(energy[rows] + shift, spread[rows])
-        matrix[:, j] = np.bincount(found, minlength=cells.size) / len(found)
+        matrix[:, j] = np.bincount(found, weight[rows], cells.size) / weight[rows].sum()
     return matrix
 
 

@@ -13,6 +13,7 @@ from csea.arrays import Floats, Integers, Mask
 from csea.model import file
 from csea.model.cells import Cells
 from csea.model.file import ModelError
+from csea.model.zenith import log_air_mass
 from csea.response import Response, ResponseKind
 
 REGRESSORS = ("mlp", "forest", "mondrian")
@@ -52,6 +53,8 @@ class Description:
         typical_zenith: Given to the regressor for an event without a zenith angle. None if the
             regressor does not read the zenith angle.
         notes: What its user should know about the training.
+        on_radius: Of the ON cut that the simulation passed, in degrees, where that is known. The
+            response holds for this radius alone.
     """
 
     regressor: str
@@ -63,6 +66,7 @@ class Description:
     typical_zenith: float | None
     notes: list[str]
     units: dict[str, str] = field(default_factory=UNITS.copy)
+    on_radius: float | None = None
 
 
 class Model:
@@ -117,7 +121,7 @@ class Model:
             with np.errstate(over="ignore"):
                 columns = np.array([column[rows] for column in inputs], np.float32)
             confine(columns, self._arrays["ranges"], outside[rows], unusable[rows])
-            energy[rows], spread[rows] = self._scorer.predict(columns)
+            energy[rows], spread[rows] = self._predict(columns)
         cell = self._cells.find(energy, spread)
         if unusable.any():
             cell[unusable], outside[unusable] = -1, False
@@ -150,6 +154,28 @@ class Model:
             return self.response(None)
         time = self._node_shares(zenith) / self._arrays["rate"]
         return self._blend(time / time.sum())
+
+    def _predict(self, columns: Floats) -> tuple[Floats, Floats]:
+        """Between two simulated pointings, the predictions at both are interpolated in air mass.
+
+        The regressor has seen nothing there. A tree would jump from one to the other half way.
+        """
+        gaps = self._arrays.get("zenith_gaps", ())
+        if not len(gaps):
+            return self._scorer.predict(columns)
+        zenith = columns[-1].astype(float)
+        low, high = gaps[np.searchsorted(gaps[1:, 0], zenith, side="right")].T
+        between = np.flatnonzero((low < zenith) & (zenith < high))
+        zenith, low, high = zenith[between], low[between], high[between]
+        columns[-1, between] = low
+        predicted = np.array(self._scorer.predict(columns), float)
+        if len(between):
+            upper = columns.take(between, axis=1)
+            upper[-1] = high
+            here, below, above = log_air_mass(np.array([zenith, low, high]))
+            step = np.array(self._scorer.predict(upper)) - predicted[:, between]
+            predicted[:, between] += step * ((here - below) / (above - below))
+        return predicted[0], predicted[1]
 
     def _node_shares(self, zenith: Floats) -> Floats:
         """Events at each stored response: first the one for no zenith angle, then the nodes."""

@@ -1,11 +1,11 @@
 """Training a model on simulated gamma rays."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
 from csea import grid, regression
@@ -13,19 +13,14 @@ from csea.arrays import Floats, Integers, Mask
 from csea.model import zenith as zeniths
 from csea.model.cells import Cells, choose_cells
 from csea.model.file import ModelError
+from csea.model.folds import Progress, fit_and_predict
 from csea.model.migration import Predictions, fits_grid, migration, simulated_range, smooth_counts
 from csea.model.ranges import credible, feature_range
 from csea.model.retained import DEFAULT_REGRESSOR, REGRESSORS, Description, Model
 from csea.model.thrown import Thrown
 from csea.regression.base import UncertainRegressor
 
-FOLDS = 5
 MIN_EVENTS = 100
-MAX_FITTED_EVENTS = 100_000
-"""More would hardly improve the regressor. The rest sharpen the response."""
-
-Progress = Callable[[int, int], None]
-"""Is told the steps done and the steps in all."""
 
 
 def make_regressor(name: str, seed: int = 0) -> UncertainRegressor:
@@ -44,9 +39,11 @@ def train_model(
     thrown: Thrown | None = None,
     index: float = grid.TYPICAL_INDEX,
     regressor: str = DEFAULT_REGRESSOR,
+    event_weight: Floats | None = None,
     sample_weight: Floats | None = None,
     read_zenith: bool = True,
     zenith_distribution: zeniths.ZenithDistribution | None = None,
+    on_radius: float | None = None,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Model:
@@ -60,17 +57,21 @@ def train_model(
         zenith: In degrees. Where it varies, the response follows it.
         thrown: With these numbers the response is an effective area.
         index: The simulation's spectral index, where `thrown` is not known.
-        sample_weight: For the regressor alone. The response describes the events as they are.
+        event_weight: How many events each one stands for in the even simulation that `thrown`,
+            `index` and `zenith_distribution` describe.
+        sample_weight: A further factor for the regressor alone, and not for the response.
         read_zenith: Whether the regressor takes the zenith angle as one more feature.
         zenith_distribution: If not stated, "angle" is assumed as far as that is credible.
+        on_radius: Of the ON cut that the events have passed, in degrees; it is kept on record.
     """
     estimator = make_regressor(regressor, seed)
-    usable = usable_events(features, log10_energy, zenith)
+    usable = usable_events(features, log10_energy, zenith, event_weight)
     # Sorted, so that the order of a table's rows does not matter.
     rows = np.lexsort([next(iter(features.values())), log10_energy])
     rows = rows[usable[rows]]
     true = np.asarray(log10_energy, float)[rows]
-    _check_energies(true, thrown)
+    weight = np.ones(len(true)) if event_weight is None else np.asarray(event_weight, float)[rows]
+    _check_energies(true, weight, thrown)
     notes = []
     if not usable.all():
         notes.append(f"{np.count_nonzero(~usable)} events with NaN or a placeholder were left out.")
@@ -85,19 +86,23 @@ def train_model(
             f"The zenith angle spans less than {zeniths.MIN_SPREAD:g} deg, so the model holds for "
             "that one pointing."
         )
-    inputs, typical = list(columns.values()), None
+    views, typical, gaps = [np.column_stack(list(columns.values()))], None, np.zeros((0, 2))
     if zenith is not None and read_zenith:
-        inputs, typical = [*inputs, zenith], float(np.median(zenith))
-    weights = np.ones(len(true)) if sample_weight is None else np.asarray(sample_weight)[rows]
-
-    with threadpool_limits(1):  # the same sums, and so the same model, with any number of cores
-        seen, blind, resolution = _fit_and_predict(
-            estimator, np.column_stack(inputs), true, weights, typical, seed, progress
+        typical, gaps = (
+            float(np.quantile(zenith, 0.5, method="lower")),
+            zeniths.unsimulated_ranges(zenith),
         )
+        views = [np.column_stack([views[0], z]) for z in (zenith, np.full(len(true), typical))]
+    emphasis = weight if sample_weight is None else weight * np.asarray(sample_weight)[rows]
+
+    # Sums are taken on one thread and trees are grown on all, so any host gives the same model.
+    with threadpool_limits(1), parallel_config("threading", n_jobs=-1):
+        predictions, error = fit_and_predict(estimator, views, true, emphasis, seed, progress)
+        seen, blind = (Predictions(true, p[0], p[1], weight) for p in predictions[[0, -1]])
         cells = choose_cells(seen.energy, seen.spread)
         responses, doubts = _responses(seen, blind, zenith, cells, thrown, zenith_distribution)
     index = thrown.index if thrown else index
-    scale = len(true) / thrown.exposure if thrown else 1
+    scale = weight.sum() / thrown.exposure if thrown else 1
     responses["matrix"] = (responses["matrix"] * scale / grid.power_law(index)).astype(np.float32)
 
     cell = cells.find(seen.energy, seen.spread)
@@ -105,6 +110,7 @@ def train_model(
         **{f"regressor_{name}": array for name, array in estimator.scorer_._asdict().items()},
         **responses,
         "ranges": np.array([feature_range(column) for column in columns.values()], np.float32),
+        "zenith_gaps": gaps,
         "cell_first": cells.first,
         "cell_cuts": cells.cuts,
         "cell_energy": _cell_energies(cells, cell, seen.energy),
@@ -115,23 +121,33 @@ def train_model(
         features=list(columns),
         kind="area" if thrown else "relative",
         index=float(index),
-        resolution=resolution,
+        resolution=float(np.sqrt(np.average(error**2, weights=weight))),
         events=len(true),
         typical_zenith=typical,
         notes=notes + doubts,
+        on_radius=on_radius,
     )
     return Model(asdict(description), arrays)
 
 
-def usable_events(features: Mapping[str, Floats], true: Floats, zenith: Floats | None) -> Mask:
+def usable_events(
+    features: Mapping[str, Floats],
+    true: Floats,
+    zenith: Floats | None,
+    weight: Floats | None = None,
+) -> Mask:
     """The events whose values are all finite, and none a placeholder."""
-    columns = [true, *features.values(), *([] if zenith is None else [zenith])]
+    columns = [true, *features.values(), *(x for x in (zenith, weight) if x is not None)]
     if not features or any(np.shape(column) != (len(true),) for column in columns):
         raise ModelError("training needs 1-D features, each as long as the true energies")
     masks = {name: credible(np.asarray(column, float)) for name, column in features.items()}
     masks["the true energy"] = np.isfinite(true)
     if zenith is not None:
         masks["zenith"] = (np.asarray(zenith) >= 0) & (np.asarray(zenith) < 90)
+    if weight is not None:
+        if (np.asarray(weight) < 0).any():
+            raise ModelError("some events have a negative weight. Correct them")
+        masks["a weight"] = np.isfinite(weight) & (np.asarray(weight) > 0)
     usable = np.logical_and.reduce(list(masks.values()))
     if usable.sum() < MIN_EVENTS:
         worst = min(masks, key=lambda name: masks[name].sum())
@@ -142,7 +158,7 @@ def usable_events(features: Mapping[str, Floats], true: Floats, zenith: Floats |
     return usable
 
 
-def _check_energies(true: Floats, thrown: Thrown | None) -> None:
+def _check_energies(true: Floats, weight: Floats, thrown: Thrown | None) -> None:
     low, high = 10 ** true.min(), 10 ** true.max()
     span = f"the true energies run from {low:.3g} to {high:.3g} TeV"
     if not fits_grid(true):
@@ -154,62 +170,11 @@ def _check_energies(true: Floats, thrown: Thrown | None) -> None:
             f"{span}, beyond the thrown {thrown.energy_min:g} to {thrown.energy_max:g} TeV. "
             "Give the thrown range in TeV"
         )
-    if thrown and thrown.events < len(true):
+    if thrown and thrown.events < weight.sum():
         raise ModelError(
-            f"{len(true)} events cannot come from {thrown.events:g} thrown showers. "
+            f"{weight.sum():.0f} events cannot come from {thrown.events:g} thrown showers. "
             "Count all showers, the undetected too"
         )
-
-
-def _fit_and_predict(
-    estimator: UncertainRegressor,
-    X: Floats,
-    true: Floats,
-    weights: Floats,
-    typical_zenith: float | None,
-    seed: int,
-    progress: Progress | None,
-) -> tuple[Predictions, Predictions, float]:
-    """Fit `estimator`. Returns out-of-sample predictions with and without zenith, and their RMS."""
-    views = [X]
-    if typical_zenith is not None:
-        views.append(np.column_stack([X[:, :-1], np.full(len(X), typical_zenith)]))
-    order = np.random.default_rng(seed).permutation(len(true))
-    fitted = order[:MAX_FITTED_EVENTS]
-    report = progress or (lambda done, total: None)
-    report(0, FOLDS + 1)
-    estimator.fit(X[fitted], true[fitted], weights[fitted])
-    predictions = np.array([estimator.predict(view, return_std=True) for view in views])
-    error = predictions[0, 0] - true
-    for step, held_out in enumerate(np.array_split(fitted, FOLDS), 1):
-        report(step, FOLDS + 1)
-        rest = np.setdiff1d(fitted, held_out)
-        twin = clone(estimator).fit(X[rest], true[rest], weights[rest])
-        for view, retained in zip(views, predictions, strict=True):
-            fold = np.array(twin.predict(view[held_out], return_std=True))
-            if view is X:
-                error[held_out] = fold[0] - true[held_out]
-            if isinstance(estimator, regression.MLPRegressor):
-                fold = _aligned(fold, retained[:, held_out])
-            retained[:, held_out] = fold
-    report(FOLDS + 1, FOLDS + 1)
-    seen, blind = Predictions(true, *predictions[0]), Predictions(true, *predictions[-1])
-    return seen, blind, float(np.sqrt(np.mean(error**2)))
-
-
-def _aligned(fold: Floats, retained: Floats) -> Floats:
-    """A fold's energies and spreads, distributed like the retained network's on the same events.
-
-    Each network has slight biases of its own, which a forest averages away. The fold keeps the
-    say in which event ranks where, so the result stays out of sample.
-    """
-    aligned = np.empty_like(fold)
-    groups = max(len(fold[0]) // 300, 1)
-    ours, theirs = (np.array_split(np.argsort(p[0]), groups) for p in (fold, retained))
-    for rows, models in zip(ours, theirs, strict=True):
-        aligned[0, rows] = retained[0, models]
-        aligned[1, rows[np.argsort(fold[1, rows])]] = np.sort(retained[1, models])
-    return aligned
 
 
 def _responses(
@@ -225,13 +190,17 @@ def _responses(
     if thrown:
         low, high = np.log10([thrown.energy_min, thrown.energy_max])
         bounds = max(bounds[0], low), min(bounds[1], high)
-    simulated = smooth_counts(seen.true, bounds, np.zeros(1))[None]
+    detected, simulated = np.array(smooth_counts(seen.true, seen.weight, bounds, np.zeros(1)))[
+        :, None
+    ]
     migrations = migration(blind, cells, simulated[0] > 0)[None]
     angles: Floats = np.zeros(0)
     rate, notes = np.ones(1), []
     if zenith is not None:
         nodes = zeniths.responses_at_nodes(seen, zenith, cells, bounds)
-        node_rate = zeniths.detection_rate(zenith, nodes.zenith, distribution or "angle")
+        node_rate = zeniths.detection_rate(
+            zenith, seen.weight, nodes.zenith, distribution or "angle"
+        )
         if not distribution and (geometric := zeniths.geometric_rate(nodes, node_rate)) is not None:
             uneven = "The showers do not seem to have been thrown evenly in zenith angle"
             if thrown:
@@ -242,9 +211,10 @@ def _responses(
             node_rate = geometric
             notes.append(f"{uneven}: the area at high energies is taken to grow as 1 / cos.")
         angles, rate = nodes.zenith, np.concatenate([rate, node_rate])
+        detected = np.concatenate([detected, nodes.detected])
         simulated = np.concatenate([simulated, nodes.simulated])
         migrations = np.concatenate([migrations, nodes.migration])
-    shares = simulated * (rate / simulated.sum(axis=1))[:, None]
+    shares = detected * (rate / detected.sum(axis=1))[:, None]
     matrix = migrations * shares[:, None]
     return {"zenith": angles, "rate": rate, "simulated": simulated, "matrix": matrix}, notes
 

@@ -3,12 +3,13 @@
 import filecmp
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
 from flarewatch.data.errors import InputError
+from flarewatch.data.records import RECORD_KINDS
 
 FITS = {".fits", ".fit", ".fts"}
 PARQUET = {".parquet", ".pq", ".parq"}
@@ -20,14 +21,28 @@ TABLES = PARQUET | HDF5 | JSON_LINES | DELIMITED
 PAPERWORK = re.compile(r"(readme|licen[sc]e|copying)(\..*)?|_SUCCESS|.*\.(md|toml)", re.IGNORECASE)
 """What lies beside the data, and what a shell's `DIR/*` therefore passes along."""
 
-RESULTS = re.compile(
-    r"(^|/)((windows|runs|alerts|gcn)\.jsonl|contributions\.parquet|fluxpoints/[^/]*)$"
-)
+_RECORDS = "|".join(RECORD_KINDS.values())
+RESULTS = re.compile(rf"(^|/)(({_RECORDS}|gcn)\.jsonl|contributions\.parquet|fluxpoints/[^/]*)$")
 """What an earlier `replay` or `report` may have written among the data."""
 
 
 class FileError(InputError):
     """An `InputError` whose message already names its file."""
+
+
+Skip = Callable[[FileError], None]
+"""Is told of a file that cannot be used, so that the others can be read all the same."""
+
+
+@contextmanager
+def skipping(skip: Skip | None) -> Iterator[None]:
+    """Hand a `FileError` to `skip`; without one, raise it."""
+    try:
+        yield
+    except FileError as error:
+        if skip is None:
+            raise
+        skip(error)
 
 
 def suffix(path: Path) -> str:
@@ -59,14 +74,16 @@ def naming(path: Path, *failures: type[Exception]) -> Iterator[None]:
         ) from error
 
 
-def find_files(paths: Iterable[Path]) -> list[Path]:
+def find_files(paths: Iterable[Path], skip: Skip | None = None) -> list[Path]:
     """The data files in the order given, with folders searched, and with no file twice."""
     given = [Path(path) for path in paths]
     files = []
     by_size: dict[int, list[Path]] = defaultdict(list)
-    for path in chain.from_iterable(map(_data_files, given)):
+    found = list(chain.from_iterable(map(_data_files, given)))
+    for path in found:
         with naming(path):
             size = path.stat().st_size
+        with skipping(skip if len(found) > 1 else None), naming(path):
             if not size:
                 raise InputError("is empty. Give a file that holds events.")
             # FITS files come in a few sizes only, and their runs are told apart by number.

@@ -69,6 +69,9 @@ class Pointings:
             for a, b in pairwise(edges)
         ]
 
+    def extend(self, other: "Pointings") -> None:
+        self._stretches += other._stretches
+
     def runs(self, streams: list[StreamKey]) -> list[tuple[RunStart, float]]:
         """Each run's start, and its stop time. An event taken during a slew makes no run."""
         joined: list[_Stretch] = []

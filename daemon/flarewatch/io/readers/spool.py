@@ -2,6 +2,8 @@
 
 import math
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -30,6 +32,16 @@ class Spool:
         self._count += len(rows)
         if self._count >= SORTED_ROWS:
             self._write()
+
+    @contextmanager
+    def all_or_none(self) -> Iterator[None]:
+        """If the block fails, the rows that it has added are taken out again."""
+        waiting, count, written = list(self._waiting), self._count, len(self._pieces)
+        try:
+            yield
+        except BaseException:
+            self._waiting, self._count, self._pieces = waiting, count, self._pieces[:written]
+            raise
 
     def pieces(self) -> list[Piece]:
         if self._waiting:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from flarewatch.io.readers import values
 from flarewatch.io.readers.events import to_rows
 from flarewatch.io.readers.formats import open_table
 from flarewatch.io.readers.mapping import DIRECTIONS, STANDARD, ColumnMap, listing
-from flarewatch.io.readers.paths import naming
+from flarewatch.io.readers.paths import Skip, naming, skipping
 from flarewatch.io.readers.plausibility import Plausibility
 from flarewatch.io.readers.pointings import Pointings
 from flarewatch.io.readers.reasons import only_dropped
@@ -48,6 +49,7 @@ class EventTable:
         with naming(path, *DAMAGE):
             self.table = open_table(path, config)
         self.mapping = ColumnMap(config.columns, self.table.preset, cache(self._date_orders))
+        self.pointings = Pointings()
 
     def _date_orders(self) -> list[DateOrder]:
         from flarewatch.io.readers.dates import possible_orders
@@ -101,15 +103,13 @@ class EventTable:
         headings = self.table.headings
         return all(name in needed and self.mapping.heading(name, headings) for name in POINTING)
 
-    def rows(
-        self, needed: list[str], features: Sequence[str], streams: Streams, pointings: Pointings
-    ) -> Iterator[Rows]:
+    def rows(self, needed: list[str], features: Sequence[str], streams: Streams) -> Iterator[Rows]:
         with naming(self.path, *DAMAGE):
             for batch in self.batches(needed):
                 rows = to_rows(batch, self.mapping, features, streams)
                 ra, dec = (self.mapping.read(name, batch) for name in POINTING)
                 if ra is not None and dec is not None and not self.table.runs:
-                    pointings.update(rows, ra, dec)
+                    self.pointings.update(rows, ra, dec)
                 yield rows
 
     def spans(self, needed: list[str]) -> Floats:
@@ -131,10 +131,12 @@ def table_pieces(
     features: Sequence[str],
     streams: Streams,
     resources: ExitStack,
+    skip: Skip | None = None,
 ) -> list[Piece]:
-    """Check every table, so that a bad one is refused before the first event goes out.
+    """Check every table, so that a bad one is refused or skipped before the first event goes out.
 
-    A Parquet file in time order is then read in place. Others are sorted through a spool file.
+    A Parquet file in time order is then read in place, and damage to its other columns shows only
+    there. Other tables are sorted through a spool file.
     """
     spool = resources.enter_context(closing(Spool()))
     pieces: list[Piece] = []
@@ -143,25 +145,28 @@ def table_pieces(
     in_place: list[tuple[float, float]] = []
     pointings = Pointings()
     for path in paths:
-        source = EventTable(path, config)
-        with naming(path, *DAMAGE):
+        with skipping(skip), naming(path, *DAMAGE), spool.all_or_none():
+            source = EventTable(path, config)
             needed = source.needed_columns(features)
-            rows = source.rows(needed, features, streams, pointings)
+            rows = source.rows(needed, features, streams)
             # The runs must be known before the first event goes out.
             two_passes = source.table.seekable and not source.has_pointing(needed)
             spans = source.spans(needed) if two_passes else None
             if spans is not None and _can_stream(spans, in_place):
                 in_place.append((spans[0, 0], spans[-1, 1]))
-                pieces += [Piece(start, rows.__next__) for start in spans[:-1, 0]]
-                pieces.append(Piece(spans[-1, 0], partial(_last, rows)))
+                pieces += [
+                    Piece(start, partial(_next_rows, rows, skip, last=n == len(spans)))
+                    for n, start in enumerate(spans[:, 0], 1)
+                ]
                 continue
             plausibility = Plausibility()
             for batch in rows:
                 plausibility.add(batch.time, batch.columns.get("energy"))
                 spool.add(batch)
             plausibility.check(source.mapping.columns)
-        runs += source.table.runs
-        dropped += source.table.dropped
+            runs += source.table.runs
+            dropped += source.table.dropped
+            pointings.extend(source.pointings)
     runs += pointings.runs(streams.keys)
     return _run_pieces(runs, streams) + pieces + spool.pieces() + _drop_pieces(dropped, streams)
 
@@ -174,10 +179,12 @@ def _can_stream(spans: Floats, others: list[tuple[float, float]]) -> bool:
     return bool(ordered and beside < MAX_OPEN_TABLES)
 
 
-def _last(rows: Iterator[Rows]) -> Rows:
-    """Running the iterator out closes its file."""
-    (last,) = rows
-    return last
+def _next_rows(rows: Iterator[Rows], skip: Skip | None, last: bool) -> Rows | list[Message]:
+    with skipping(skip):
+        batches = list(rows if last else islice(rows, 1))  # running it out closes its file
+        if batches:
+            return batches[0]
+    return []
 
 
 def _message(time: float, message: Message) -> Piece:

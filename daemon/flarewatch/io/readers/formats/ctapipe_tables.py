@@ -1,4 +1,4 @@
-"""The tables of a ctapipe file, joined by run and event number. Units are TeV, degrees and metres."""
+"""The tables of a ctapipe file, joined by run and event number, in TeV, degrees and metres."""
 
 import re
 from collections.abc import Sequence
@@ -117,7 +117,7 @@ class Showers:
         return column(self._triggers, name)
 
     def time(self) -> Floats:
-        """Unix seconds. Data model 7 stores seconds and quarter nanoseconds, and earlier ones MJD."""
+        """Unix seconds. Data model 7 stores seconds and quarter nanoseconds, older ones MJD."""
         stored = self.trigger("time")
         if stored.ndim == 2:
             return to_utc(stored[:, 0] + stored[:, 1] * QUARTER_NANOSECOND, "tai")
