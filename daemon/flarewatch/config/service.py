@@ -1,4 +1,4 @@
-"""The daemon's connections."""
+"""The daemon's connections and files."""
 
 import os
 import re
@@ -54,6 +54,7 @@ class Kafka(Section, frozen=True):
     group: TopicPart = "flarewatch"
     topic_prefix: TopicPart = "flarewatch"
     partitions: Annotated[int, Meta(ge=1, le=64)] = 1  # of the events topic, when it is created
+    replicas: Annotated[int, Meta(ge=1, le=9)] = 3  # of new topics, if there are so many brokers
     session_timeout: Annotated[float, Meta(ge=1, le=300)] = 10
     idle_after: Annotated[float, Meta(ge=1, le=86400)] = 10
     tls: Tls | None = None
@@ -75,6 +76,10 @@ class Metrics(Section, frozen=True):
     @property
     def address(self) -> tuple[str, int]:
         return split_address(self.listen, "listen")
+
+
+class Files(Section, frozen=True):
+    max_gigabytes: Annotated[float, Meta(gt=0)] = 50  # beyond it, the oldest windows and maps go
 
 
 def split_address(text: str, key: str) -> tuple[str, int]:
