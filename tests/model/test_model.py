@@ -25,6 +25,12 @@ def trained(table, **options):
     return train_model(features, np.log10(table["true_energy"]), zenith=table["zenith"], **options)
 
 
+def below_5_tev(n, seed=0):
+    """In a small table, the one or two events above would decide the resolution."""
+    table = simulation.training_table(n, zenith=(0, 40), seed=seed)
+    return {name: column[table["true_energy"] < 5] for name, column in table.items()}
+
+
 def rate(response, index=2.7):
     return response.acceptance @ grid.power_law(index)
 
@@ -37,7 +43,7 @@ def model():
 
 @pytest.fixture(scope="module", params=REGRESSORS)
 def small(request):
-    return trained(simulation.training_table(600, zenith=(0, 40)), regressor=request.param)
+    return trained(below_5_tev(600), regressor=request.param)
 
 
 @pytest.fixture
@@ -61,7 +67,7 @@ def test_any_batching_and_a_round_trip_give_the_same_bits(small, events, tmp_pat
 
 
 def test_the_stated_resolution_is_that_of_fresh_events(small):
-    fresh = simulation.training_table(5000, zenith=(0, 40), seed=1)
+    fresh = below_5_tev(5000, seed=1)
     error = small.score(fresh, fresh["zenith"]).energy - np.log10(fresh["true_energy"])
     # The folds have a fifth fewer events to learn from, which costs up to a tenth in variance.
     tolerance = 4 * np.nanstd(error**2) / np.sqrt(600) + 0.1 * np.nanmean(error**2)
