@@ -31,14 +31,18 @@ class Counts:
         return np.asarray(self.on - self.background, dtype=float)
 
     @cached_property
+    def total_excess(self) -> float:
+        return float(self.excess.sum())
+
+    @cached_property
     def excess_error(self) -> float:
         """Of the excess in all cells together."""
-        return math.sqrt(np.sum(self.on + self.background_variance))
+        return math.sqrt((self.on + self.background_variance).sum())
 
     @cached_property
     def signal_to_noise(self) -> float:
         """The excess over its error: the square root of the count where there is no background."""
-        return float(self.excess.sum() / self.excess_error) if self.excess_error else 0.0
+        return self.total_excess / self.excess_error if self.excess_error else 0.0
 
     @cached_property
     def noise(self) -> Floats:

@@ -4,7 +4,7 @@ The threshold of a Cherenkov telescope moves with the zenith angle, so both wind
 under one response: at each energy, the smaller of their two acceptances.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -14,8 +14,8 @@ from csea.arrays import Floats
 from csea.counts import Counts
 from csea.distances import emd, ks
 from csea.folding import TINY
-from csea.likelihood import SmoothFit, fit_smooth
-from csea.response import Response, exposure
+from csea.likelihood import fit_smooth
+from csea.response import Response
 
 Curve = tuple[Floats, Floats]
 """log10 energies, and the density there."""
@@ -45,26 +45,33 @@ def distances(a: Sample, b: Sample, curves: tuple[Curve, Curve]) -> tuple[float,
     return emd(x, f, g), ks(x, f, g)
 
 
-def p_values(a: Sample, b: Sample) -> tuple[float, float]:
+def p_values(
+    a: Sample, b: Sample, detected: tuple[Floats, Floats] | None = None
+) -> tuple[float, float]:
     """The chances of so large an EMD, and so large a KS distance, if the shape did not change.
 
-    Each window's own fit picks its own smoothness, which no null distribution could follow. So the
-    distances are recomputed at one smoothness, about the fit to both windows together. There the
-    gap between the distribution functions is linear in the counts, and its null is known, with
-    the background and the unfolding's noise in it.
-    """
-    reference = grid.power_law(a.response.index)
-    brightness = [s.counts.excess.sum() / (s.response.acceptance @ reference) for s in (a, b)]
-    both = exposure(zip((a.response, b.response), brightness, strict=True))
-    # The simulation's sampling error is the same in both windows, and cancels.
-    pooled = fit_smooth(replace(both, simulated=None), a.counts + b.counts)
+    Each sample's own fit picks its own smoothness, which no null distribution could follow. So the
+    distances are recomputed at one smoothness, about the mean of both fits. There the gap between
+    the distribution functions is linear in the counts, and its null is known, with the background
+    and the unfolding's noise in it.
 
-    support = pooled.folding.support
-    kept = _common_share(a, b)[0] * a.response.acceptance / (both.acceptance + TINY)
-    density = pooled.detected * kept[support] + TINY
+    Args:
+        detected: Each sample's unfolded gamma rays per true bin, if they are at hand.
+    """
+    if detected is None:
+        first, second = (fit_smooth(s.response, s.counts).detected_everywhere() for s in (a, b))
+        detected = first, second
+    common = np.minimum(a.response.acceptance / a.livetime, b.response.acceptance / b.livetime)
+    exposures = np.array([a.response.acceptance, b.response.acceptance]) + TINY
+    # Each is as bright as the energies that both see suggest, and counts where it is sensitive.
+    brightness = (np.array(detected) / exposures) @ common + TINY
+    flux = (detected[0] + detected[1]) / (brightness @ exposures)
+    seen = np.flatnonzero(flux)
+    support = slice(seen[0], seen[-1] + 1)
+    density = (flux * common)[support] + TINY
     density /= density.sum()
-    modes = _shape_modes(pooled.folding.log10_energy, density)
-    z, root = _score_of_change(a, b, pooled, modes)
+    modes = _shape_modes(grid.CENTERS[support], density)
+    z, root = _score_of_change(a, b, flux, support, modes)
 
     # Unfolding amplifies the noise of short waves, so they are damped, as the spline damps them.
     information = root @ root.T
@@ -76,6 +83,16 @@ def p_values(a: Sample, b: Sample) -> tuple[float, float]:
         _tail(observed.sum() / null.sum(axis=0)),
         _tail(observed.max() / null.max(axis=0)),
     )
+
+
+def expected_sample(like: Sample, flux: Floats, index_error: float) -> tuple[Sample, Curve]:
+    """The mean counts and the density of a sample that would fix the index of `flux` as well."""
+    detected = like.response.acceptance * flux
+    shares = detected / detected.sum()
+    ln_energy = grid.CENTERS * np.log(10)
+    events = 1 / (index_error**2 * (shares @ (ln_energy - shares @ ln_energy) ** 2 + TINY))
+    counts = Counts(like.response.matrix @ flux * events / detected.sum())
+    return Sample(like.response, counts, like.livetime), (grid.CENTERS, shares * events)
 
 
 def _common_share(a: Sample, b: Sample) -> Floats:
@@ -94,16 +111,13 @@ def _shape_modes(log10_energy: Floats, density: Floats) -> Floats:
 
 
 def _score_of_change(
-    a: Sample, b: Sample, pooled: SmoothFit, modes: Floats
+    a: Sample, b: Sample, flux: Floats, support: slice, modes: Floats
 ) -> tuple[Floats, Floats]:
     """The evidence for a change as standard normal numbers, and the root of its information."""
-    cells, support = pooled.folding.cells, pooled.folding.support
-    flux = pooled.flux
-    if a.response.kind == "face value":  # its threshold is known to the pooled fit alone
-        flux = pooled.detected
+    cells = (a.response.matrix @ flux + b.response.matrix @ flux) > 0
     signals, slopes = [], []
     for sample in (a, b):
-        expected = sample.response.matrix[cells, support] * flux
+        expected = sample.response.matrix[cells, support] * flux[support]
         expected *= max(sample.counts.excess[cells].sum(), 1) / (expected.sum() + TINY)
         signals.append(expected.sum(axis=1))
         slopes.append(expected @ modes)

@@ -32,9 +32,11 @@ class Folding:
     support: slice
 
     @classmethod
-    def of(cls, response: Response, counts: Counts) -> "Folding":
-        reference = grid.power_law(response.index)
-        detected = response.acceptance * reference
+    def of(cls, response: Response, counts: Counts, reference: Floats | None = None) -> "Folding":
+        """`reference` is a flux per true bin; by default, the response's own power law."""
+        typical = grid.power_law(response.index)
+        reference = typical if reference is None else reference
+        detected = response.acceptance * typical
         seen = np.flatnonzero(detected > 1e-7 * detected.max())
         support = slice(seen[0], seen[-1] + 1)
         matrix = response.matrix[:, support] * reference[support]

@@ -25,3 +25,10 @@ def integral_above(index: float, energy: float = 1.0) -> float:
     span = float(EDGES[-1] * np.log(10) - np.log(energy))
     slope = 1 - index
     return float(energy**slope * (np.expm1(slope * span) / slope if slope else span))
+
+
+def share_between(low: float, high: float = np.inf) -> Floats:
+    """The part of each bin that lies between two energies in TeV."""
+    below = (np.log10([[low], [high]]) - EDGES[:-1]) / STEP
+    below = np.minimum(np.maximum(below, 0), 1)
+    return np.asarray(below[1] - below[0])

@@ -5,8 +5,9 @@ the same weights act on the response instead. Their logarithm is a smoothing spl
 straight part is a power law. How far it may bend is taken from the data, by marginal likelihood.
 """
 
+import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from csea.arrays import Floats
 from csea.counts import Counts
 from csea.folding import TINY, Folding, Tangent, limited_to_events
 from csea.response import Response
+from csea.shape import PARABOLA_REACH, Shape
 from csea.spectrum import MIN_SIGNAL_TO_NOISE, Spectrum
 
 BENDS = 22
@@ -27,23 +29,48 @@ LOG_ROUGHNESS_PRIOR = -0.5 * np.log1p(ROUGHNESS**2)
 """No preference up to 1; sharp features must earn their place."""
 
 
+EVENTS_THAT_BORROW = 8.0
+"""So few events take a prior shape at its word. More widen it, lest it bias them."""
+
+WIDEST_PRIOR = 3.0  # times the shape's stated errors
+
+HARDEST_TAIL = -grid.STEP * math.log(10)
+"""The step in log flux from bin to bin at an index of 2. Above all data, none is harder."""
+
+NEAR_PEAK, CONVERGED = 30.0, 0.02  # gains in log-likelihood that a step promises
+
+SMOOTH_TERMS = 3  # amplitude, index and curvature; the bends follow
+
+
 @dataclass(frozen=True, eq=False)
 class SmoothFit:
-    """A flux per true bin, and the uncertainty of its logarithm, on `folding.support`."""
+    """A flux per true bin, and the uncertainty of its logarithm, on `folding.support`.
+
+    Attributes:
+        basis: The change of the log flux with each parameter of `tangent.theta`.
+        prior: The shape that the parameters are relative to.
+    """
 
     folding: Folding
     basis: Floats
     tangent: Tangent
     covariance: Floats
+    prior: Shape
 
     @property
     def flux(self) -> Floats:
         return self.folding.reference * self.tangent.weights
 
-    @property
+    @cached_property
     def detected(self) -> Floats:
         """Expected gamma rays in each true bin."""
         return self.folding.matrix.sum(axis=0) * self.tangent.weights
+
+    def detected_everywhere(self) -> Floats:
+        """The same on the whole grid."""
+        detected = np.zeros_like(grid.CENTERS)
+        detected[self.folding.support] = self.detected
+        return detected
 
     def log_error(self, normalised: bool = False) -> Floats:
         """Of the flux in each bin or, if `normalised`, of its share of the detected events."""
@@ -52,80 +79,143 @@ class SmoothFit:
             basis = basis - self.detected @ basis / self.detected.sum()
         return np.sqrt(np.maximum(((basis @ self.covariance) * basis).sum(axis=1), 0))
 
+    @cached_property
+    def everywhere(self) -> tuple[Floats, Floats]:
+        """`flux` and `basis` on the whole grid. Beyond the support the spectrum is a power law."""
+        logs = np.column_stack([np.log(self.flux + TINY**2), self.basis])
+        support, bins = self.folding.support, np.arange(len(grid.CENTERS))[:, None]
+        rising, falling = logs[min(1, len(logs) - 1)] - logs[0], logs[-1] - logs[-2:][0]
+        if falling[0] > HARDEST_TAIL:
+            falling = HARDEST_TAIL * (np.arange(len(falling)) == 0)
+        below = logs[0] + (bins[: support.start] - support.start) * rising
+        above = logs[-1] + (bins[support.stop :] - support.stop + 1) * falling
+        logs = np.concatenate([below, logs, above])
+        return np.exp(np.minimum(logs[:, 0], 300)), logs[:, 1:]
+
+    def integral(self, share: Floats) -> tuple[float, float]:
+        """The flux in this share of each bin of the grid, and its error."""
+        flux, basis = self.everywhere
+        gradient = (share * flux) @ basis
+        return float(share @ flux), math.sqrt(max(gradient @ self.covariance @ gradient, 0))
+
+    @property
+    def shape(self) -> Shape:
+        """The log-parabola nearest to the fit, about the energy that decouples its errors."""
+        index, curvature = self.tangent.theta[1:3] + np.array(self.prior[:2])
+        (of_index, mixed), (_, of_curvature) = self.covariance[1:3, 1:3]
+        shift = float(np.clip(-mixed / (2 * of_curvature), -PARABOLA_REACH, PARABOLA_REACH))
+        return Shape(
+            float(index + 2 * shift * curvature),
+            float(curvature),
+            self.prior.pivot + shift / math.log(10),
+            math.sqrt(max(of_index + 4 * shift * (mixed + shift * of_curvature), 0)),
+            math.sqrt(of_curvature),
+        )
+
+    def spectrum(self, counts: Counts, has_area: bool) -> Spectrum:
+        """The density of the detected gamma rays' true energies."""
+        folding = self.folding
+        # Beyond three e-folds the Gaussian approximation says no more than "unknown".
+        spread = np.exp(np.minimum(self.log_error(normalised=True), 3))
+        posterior = folding.matrix / (self.tangent.signal + folding.noise + TINY)[:, None]
+        affinity = np.zeros((len(counts.on), posterior.shape[1]))
+        affinity[folding.cells] = posterior
+        return Spectrum.from_bins(
+            folding.support,
+            self.detected,
+            self.detected / spread,
+            self.detected * spread,
+            affinity,
+            counts.on,
+            sharp_edge=folding.matrix.sum(axis=0),
+            flux=(self.flux, self.log_error()) if has_area else None,
+        )
+
 
 def unfold_likelihood(response: Response, counts: Counts) -> Spectrum | None:
     """The density of the detected gamma rays' true energies; None if they are too few."""
     if counts.signal_to_noise < MIN_SIGNAL_TO_NOISE:
         return None
-    fit = fit_smooth(response, counts)
-    folding = fit.folding
-    # Beyond three e-folds the Gaussian approximation says no more than "unknown".
-    spread = np.exp(np.minimum(fit.log_error(normalised=True), 3))
-    posterior = folding.matrix / (fit.tangent.signal + folding.noise + TINY)[:, None]
-    affinity = np.zeros((len(counts.on), posterior.shape[1]))
-    affinity[folding.cells] = posterior
-    return Spectrum.from_bins(
-        folding.support,
-        fit.detected,
-        fit.detected / spread,
-        fit.detected * spread,
-        affinity,
-        counts.on,
-        sharp_edge=folding.matrix.sum(axis=0),
-        flux=(fit.flux, fit.log_error()) if response.kind == "area" else None,
-    )
+    return fit_smooth(response, counts).spectrum(counts, response.kind == "area")
 
 
-def fit_smooth(response: Response, counts: Counts, index_spread: float = 1.5) -> SmoothFit:
+def fit_smooth(
+    response: Response,
+    counts: Counts,
+    index_spread: float | None = None,
+    prior: Shape | None = None,
+) -> SmoothFit:
     """Maximise the penalised likelihood, choosing the penalty on the way.
 
-    `index_spread` is the width of a Gaussian prior on the index about the response's own.
+    Args:
+        index_spread: If given, the width of the prior on the index, however many events there are.
+        prior: The shape that other data suggest; by default, that of any source.
     """
-    folding = Folding.of(limited_to_events(response, counts), counts)
-    basis = spline_basis(folding.matrix.shape[1])
+    response = limited_to_events(response, counts)
+    prior = prior or Shape.power_law(response)
+    folding = Folding.of(response, counts, prior.flux())
+    basis = _basis(folding, prior)
     # Relative variance of the simulated number of events in each true bin.
-    sampling = np.zeros(len(basis))
+    sampling = None
     if response.simulated is not None:
         sampling = 1 / np.maximum(response.simulated[folding.support], 0.5)
+    stated = np.array([prior.index_error, prior.curvature_error])
+    events = max(counts.signal_to_noise, 0) ** 2
+    widths = stated * min(max(events / EVENTS_THAT_BORROW, 1) ** 0.5, WIDEST_PRIOR)
+    if index_spread is not None:
+        stated[0] = widths[0] = index_spread
     penalties = np.empty((len(ROUGHNESS), basis.shape[1]))
-    penalties[:, :2] = 1e-6, index_spread**-2
-    penalties[:, 2:] = ROUGHNESS[:, None] ** -2
+    penalties[:, :SMOOTH_TERMS] = 1e-6, *widths**-2
+    penalties[:, SMOOTH_TERMS:] = ROUGHNESS[:, None] ** -2
+    log_penalties = np.log(penalties)
 
-    theta = folding.flat_start(basis.shape[1])
-    log_penalty = np.log(penalties[6])
+    theta, log_penalty = folding.flat_start(basis.shape[1]), log_penalties[6]
+    choices, gain = 0, math.inf
     for iteration in range(60):
-        trust = _trust(folding, np.exp(basis @ theta), sampling)
+        trust = 1.0 if sampling is None else _trust(folding, np.exp(basis @ theta), sampling)
         tangent = folding.linearise(basis, theta, trust)
-        if iteration > 0:
-            belief, means, covariance = _average_over_roughness(tangent, penalties)
+        # Choosing the penalty is the costly step, and means little far from the peak.
+        if gain < NEAR_PEAK or iteration > 2:
+            choices += 1
+            belief, means, modes, precision = _average_over_roughness(tangent, penalties)
             # Damped after a while, because penalty and fit can chase each other.
-            log_penalty += (belief @ np.log(penalties) - log_penalty) / max(iteration - 5, 1)
+            log_penalty = log_penalty + (belief @ log_penalties - log_penalty) / max(choices - 4, 1)
         theta, gain = folding.climb(basis, tangent, np.exp(log_penalty), trust)
-        if iteration > 0 and gain < 0.005:
+        if choices and gain < CONVERGED:
             break
 
-    tangent = folding.linearise(basis, theta, trust)
-    if response.simulated is not None:
-        covariance = covariance + _sampling_correction(
-            folding, basis, tangent, covariance, sampling
-        )
+    # A rare rough candidate would rule the mean variance, but hardly moves a 68% interval.
+    covariance = (modes * np.exp(-belief @ np.log(precision))) @ modes.T
+    if sampling is not None:
+        correction = _sampling_correction(folding, basis, tangent, covariance, sampling)
+    # The prior was widened to pull less, not because the shape is less certain.
+    pull = covariance[:, 1:SMOOTH_TERMS] * (np.sqrt(widths**2 - stated**2) / widths**2)
+    covariance = covariance - pull @ pull.T
     disagreement = means - belief @ means
-    covariance = covariance + (disagreement.T * belief) @ disagreement
-    return SmoothFit(folding, basis, tangent, covariance)
+    covariance += (disagreement.T * belief) @ disagreement
+    if sampling is not None:
+        covariance += correction
+    return SmoothFit(folding, basis, folding.linearise(basis, theta, trust), covariance, prior)
+
+
+def _basis(folding: Folding, prior: Shape) -> Floats:
+    """The log-parabola's terms, then bends that change none of them where the events are."""
+    smooth, bends = prior.terms()[folding.support], _bends(folding.matrix.shape[1])
+    weighted = smooth.T * (folding.matrix.sum(axis=0) / folding.matrix.sum() + 1e-9)
+    overlap = np.linalg.solve(weighted @ smooth + 1e-9 * np.eye(SMOOTH_TERMS), weighted @ bends)
+    return np.concatenate([smooth, bends - smooth @ overlap], axis=1)
 
 
 @lru_cache
-def spline_basis(bins: int) -> Floats:
-    """Columns: a constant, a change of index by -1, and the smoothest bends.
+def _bends(bins: int) -> Floats:
+    """The smoothest bends of a spline, as columns.
 
-    The bends are eigenvectors of the curvature penalty, scaled so that standard normal coefficients
+    They are eigenvectors of the curvature penalty, scaled so that standard normal coefficients
     let the local index perform a random walk of 1 per square root of a decade.
     """
-    ln_energy = (np.arange(bins) - (bins - 1) / 2) * grid.STEP * np.log(10)
     curvature = np.diff(np.eye(bins), 2, axis=0) / (np.log(10) * grid.STEP**1.5)
     stiffness, modes = np.linalg.eigh(curvature.T @ curvature)
-    bends = modes[:, 2 : 2 + BENDS] / np.sqrt(stiffness[2 : 2 + BENDS])
-    return np.column_stack([np.ones(bins), ln_energy, bends])
+    return modes[:, 2 : 2 + BENDS] / np.sqrt(stiffness[2 : 2 + BENDS])
 
 
 def _trust(folding: Folding, weights: Floats, sampling: Floats) -> Floats:
@@ -163,7 +253,9 @@ def _average_over_roughness(tangent: Tangent, penalties: Floats) -> tuple[Floats
     # One decomposition serves all candidates, which differ only by a factor on the bends.
     stiffest = information + np.diag(penalties[0])
     whiten = np.linalg.inv(np.linalg.cholesky(stiffest))
-    share, rotation = np.linalg.eigh(whiten[:, 2:] @ whiten[:, 2:].T * penalties[0, -1])
+    share, rotation = np.linalg.eigh(
+        whiten[:, SMOOTH_TERMS:] @ whiten[:, SMOOTH_TERMS:].T * penalties[0, -1]
+    )
     modes = whiten.T @ rotation
     precision = 1 - np.minimum(share, 1) * (1 - penalties[:, -1:] / penalties[0, -1])
     along = modes.T @ pull
@@ -173,6 +265,4 @@ def _average_over_roughness(tangent: Tangent, penalties: Floats) -> tuple[Floats
     evidence = (fit_gain - complexity) / 2 + LOG_ROUGHNESS_PRIOR
     belief = np.exp(evidence - evidence.max())
     belief /= belief.sum()
-    # A rare rough candidate would rule the mean variance, but hardly moves a 68% interval.
-    variance = np.exp(-belief @ np.log(precision))
-    return belief, (along / precision) @ modes.T, (modes * variance) @ modes.T
+    return belief, (along / precision) @ modes.T, modes, precision

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from csea import grid
+from csea.amplitude import Amplitude, fit_amplitude
 from csea.arrays import Floats
 from csea.counts import Counts
 from csea.folding import Folding, limited_to_events
@@ -21,6 +22,12 @@ class PowerLaw:
     amplitude: float
     index: float
     covariance: Floats
+
+    @classmethod
+    def scaled(cls, events: Amplitude, per_amplitude: float, index: float) -> "PowerLaw":
+        """Of an assumed index, which would give `per_amplitude` events at an amplitude of 1."""
+        covariance = np.diag([(events.error / per_amplitude) ** 2, 0])
+        return cls(float(events.best / per_amplitude), index, covariance)
 
     @property
     def index_error(self) -> float | None:
@@ -40,10 +47,8 @@ class PowerLaw:
 def fit_power_law(response: Response, counts: Counts, assumed_index: float) -> PowerLaw:
     """Fit amplitude and index or, with too few events, a non-negative amplitude alone."""
     if counts.signal_to_noise < MIN_SIGNAL_TO_NOISE:
-        amplitudes, log_likelihood = _scan_amplitude(response, counts, assumed_index)
-        best = amplitudes[log_likelihood.argmax()]
-        error = amplitudes[log_likelihood >= log_likelihood.max() - 0.5][-1] - best
-        return PowerLaw(float(best), assumed_index, np.diag([max(error, amplitudes[1]) ** 2, 0]))
+        signal = response.matrix @ grid.power_law(assumed_index)
+        return PowerLaw.scaled(fit_amplitude(counts, signal), signal.sum(), assumed_index)
 
     folding = Folding.of(limited_to_events(response, counts), counts)
     ln_energy = folding.log10_energy * np.log(10)
@@ -59,20 +64,3 @@ def fit_power_law(response: Response, counts: Counts, assumed_index: float) -> P
     scale = np.array([np.exp(theta[0]), 1])
     covariance = np.linalg.inv(tangent.information + np.diag(penalty)) * np.outer(scale, scale)
     return PowerLaw(float(scale[0]), float(response.index + theta[1]), covariance)
-
-
-def upper_limit(response: Response, counts: Counts, index: float) -> PowerLaw:
-    """The 95% limit under a flat prior on the flux (Helene 1983): 3.0 events if none were seen."""
-    amplitudes, log_likelihood = _scan_amplitude(response, counts, index)
-    posterior = np.exp(log_likelihood - log_likelihood.max())
-    cumulative = np.cumsum(posterior) - (posterior + posterior[0]) / 2
-    limit = np.interp(0.95 * cumulative[-1], cumulative, amplitudes)
-    return PowerLaw(float(limit), index, np.zeros((2, 2)))
-
-
-def _scan_amplitude(response: Response, counts: Counts, index: float) -> tuple[Floats, Floats]:
-    folding = Folding.of(response, counts)
-    signal = folding.matrix @ (grid.power_law(index)[folding.support] / folding.reference)
-    most = max(counts.excess.sum(), 0) + 5 * counts.excess_error + 10
-    amplitudes = np.linspace(0, most / signal.sum(), 200)
-    return amplitudes, folding.log_likelihood(amplitudes[:, None] * signal)

@@ -8,12 +8,15 @@ from typing import Literal
 import numpy as np
 
 from csea import grid
-from csea.arrays import Floats
+from csea.arrays import Floats, Mask
 
 ResponseKind = Literal["area", "relative", "face value"]
 
 CELL_EDGES: Floats = grid.EDGES[::2]
 """Cells of events that arrive with a reconstructed energy: 20 a decade, in log10(E / TeV)."""
+
+SAFE_RATE = 0.5
+"""Below its peak, a typical spectrum's detected rate is trusted down to this share of the peak."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,22 @@ class Response:
     def acceptance(self) -> Floats:
         """Rate of detected events per unit flux in each true bin."""
         return self.matrix.sum(axis=0)
+
+    @cached_property
+    def usable(self) -> Mask:
+        """The cells whose events are used."""
+        return np.asarray(self.matrix.any(axis=1))
+
+    @cached_property
+    def safe_energy(self) -> float:
+        """In TeV: where the usable cells begin, or higher if the acceptance still rises there."""
+        detected = self.acceptance * grid.power_law(grid.TYPICAL_INDEX)
+        risen = grid.EDGES[np.argmax(detected >= SAFE_RATE * detected.max())]
+        return max(float(10**risen), self.cell_start(int(self.usable.argmax())))
+
+    def cell_start(self, cell: int) -> float:
+        """The reconstructed energy in TeV at which a cell begins."""
+        return float(10 ** (self.cell_energy[cell] - grid.STEP))
 
     @classmethod
     def from_area(cls, matrix: Floats) -> "Response":

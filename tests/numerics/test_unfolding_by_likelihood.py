@@ -3,10 +3,11 @@ import pytest
 from scipy import optimize, stats
 
 from csea import drift, grid
+from csea.amplitude import fit_amplitude
 from csea.counts import Counts
 from csea.distances import cumulative, emd, ks
 from csea.likelihood import unfold_likelihood
-from csea.powerlaw import fit_power_law, upper_limit
+from csea.powerlaw import fit_power_law
 from csea.response import FACE_VALUE, exposure
 from csea.spectrum import unfold_contributions
 from flarewatch import simulation as toy
@@ -152,6 +153,5 @@ def test_the_power_law_is_the_poisson_maximum_and_its_errors_are_right():
 def test_no_events_give_a_zero_and_a_limit_of_three_events():
     hour, nothing = exposure([(toy.response(20.0), 3600.0)]), Counts(np.zeros(100))
     assert fit_power_law(hour, nothing, 2.7).flux() == 0
-    limit = upper_limit(hour, nothing, 2.7)
-    events = limit.amplitude * hour.acceptance @ grid.power_law(2.7)
+    events = fit_amplitude(nothing, hour.matrix @ grid.power_law(2.7)).upper_limit()
     assert events == pytest.approx(-np.log(0.05), rel=0.01)

@@ -17,7 +17,8 @@ MAX_RUN_RESPONSES = 3
 
 
 class OnOffDataset(Struct, frozen=True):
-    """
+    """ON and OFF counts in each cell, with the live time under each response.
+
     Attributes:
         counts: Two rows of cells: ON events, and OFF events times alpha.
         background_variance: The sum of alpha**2 over the OFF events.
@@ -25,6 +26,7 @@ class OnOffDataset(Struct, frozen=True):
             Real backgrounds lie between that and a constant rate.
         estimated: Whether any of the live time was estimated from the events themselves.
         airmass_seconds: Live time times the log airmass that the responses do not follow.
+        zenith: In degrees, the mean over the live time.
     """
 
     start: float
@@ -37,6 +39,7 @@ class OnOffDataset(Struct, frozen=True):
     cosmic_rays: float
     estimated: bool = False
     airmass_seconds: float = 0.0
+    zenith: float | None = None
 
     @classmethod
     def of_slice(
@@ -66,6 +69,7 @@ class OnOffDataset(Struct, frozen=True):
             cosmic_rays,
             estimated,
             livetime * unfollowed(conditions, zenith),
+            zenith,
         )
 
     def __add__(self, other: "OnOffDataset") -> "OnOffDataset":
@@ -84,6 +88,7 @@ class OnOffDataset(Struct, frozen=True):
             self.cosmic_rays + other.cosmic_rays,
             self.estimated or other.estimated,
             self.airmass_seconds + other.airmass_seconds,
+            _mean_zenith(earlier, later),
         )
 
     def faded(self, factor: float) -> "OnOffDataset":
@@ -99,6 +104,7 @@ class OnOffDataset(Struct, frozen=True):
             self.cosmic_rays * factor,
             self.estimated,
             self.airmass_seconds * factor,
+            self.zenith,
         )
 
     def compacted(self, most: int = MAX_RUN_RESPONSES) -> "OnOffDataset":
@@ -131,6 +137,16 @@ class OnOffDataset(Struct, frozen=True):
     def excess(self) -> float:
         return self.n_on - self.background
 
+    @property
+    def signal_to_noise(self) -> float:
+        """The excess over its error."""
+        n_on, background = self.counts.sum(axis=1).tolist()
+        variance = n_on + self.background_variance
+        return float((n_on - background) / variance**0.5) if variance else 0.0
+
+    def overlaps(self, start: float, stop: float) -> bool:
+        return self.start < stop and start < self.stop
+
     def expected(self, flux: Floats) -> Floats:
         """Signal counts per cell from a flux per true bin."""
         return np.sum([c.response.matrix @ flux * s for c, s in self.livetimes.items()], axis=0)
@@ -150,3 +166,9 @@ def total(datasets: Iterable[OnOffDataset]) -> OnOffDataset:
 
 def extended(dataset: OnOffDataset | None, later: OnOffDataset) -> OnOffDataset:
     return later if dataset is None else dataset + later
+
+
+def _mean_zenith(a: OnOffDataset, b: OnOffDataset) -> float | None:
+    if a.zenith is None or b.zenith is None or not b.livetime:
+        return b.zenith if a.zenith is None else a.zenith
+    return a.zenith + (b.zenith - a.zenith) * b.livetime / (a.livetime + b.livetime)

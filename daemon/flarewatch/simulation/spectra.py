@@ -19,6 +19,11 @@ def with_cutoff(spectrum: Spectrum, cutoff: float) -> Spectrum:
     return lambda energy: spectrum(energy) * np.exp(-energy / cutoff)
 
 
+def with_curvature(spectrum: Spectrum, curvature: float) -> Spectrum:
+    """Times E ** (-curvature * ln E), with E in TeV: a power law becomes a log-parabola."""
+    return lambda energy: spectrum(energy) * np.exp(-curvature * np.log(energy) ** 2)
+
+
 def with_bump(spectrum: Spectrum, center: float, height: float, width: float = 0.15) -> Spectrum:
     """Raised 1 + `height` times at `center` TeV, by a Gaussian `width` wide in log10 E."""
     return lambda energy: (

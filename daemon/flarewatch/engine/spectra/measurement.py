@@ -1,29 +1,43 @@
-"""What a dataset says: counts, significance, spectrum and flux, each worked out when asked."""
+"""What a dataset says: counts, significance, spectrum and fluxes, each worked out when asked."""
 
+import math
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from csea import drift
+from csea import drift, grid
+from csea.amplitude import Amplitude, fit_amplitude
 from csea.arrays import Floats
 from csea.counts import li_ma_significance
-from csea.likelihood import unfold_likelihood
-from csea.powerlaw import PowerLaw, fit_power_law, upper_limit
+from csea.likelihood import SmoothFit, fit_smooth
+from csea.powerlaw import MIN_SIGNAL_TO_NOISE as MIN_FOR_AN_INDEX
+from csea.powerlaw import PowerLaw, fit_power_law
+from csea.shape import Shape
 from csea.spectrum import MIN_SIGNAL_TO_NOISE, Spectrum, unfold_contributions
 from flarewatch.config.windows import Windows
 from flarewatch.data.crab import CRAB_FLUX
 from flarewatch.engine.dataset import OnOffDataset
+from flarewatch.engine.spectra.bands import DETECTION, RangeFluxes, covers, hardness_ratios
 
-METHODS = {"likelihood": unfold_likelihood, "contributions": unfold_contributions}
-NO_COMPARISON: dict[str, Any] = dict.fromkeys(("emd", "ks", "emd_p", "ks_p"))
+ROUND_ENERGIES = [round(x * 10.0**n, 2) for n in range(-2, 4) for x in (1, 2, 3, 4, 5, 7)]
+
+
+class Flux(NamedTuple):
+    """An integral flux in cm-2 s-1. It has an upper limit only where nothing is detected."""
+
+    value: float
+    error: float
+    upper_limit: float | None
 
 
 class Measurement:
-    """
+    """The spectrum of one dataset, and all that follows from it.
+
     Args:
         alpha: Reported where the dataset has no OFF events to weigh; None if the stream has none.
-        assumed_index: For the flux, where the events are too few to fit one.
+        assumed_index: For the power law, where the events are too few to fit one.
+        prior: The shape that the source's earlier data or its reference suggest.
     """
 
     def __init__(
@@ -32,70 +46,129 @@ class Measurement:
         settings: Windows,
         alpha: float | None,
         assumed_index: float | None,
+        prior: Shape | None = None,
     ) -> None:
-        self.dataset, self.settings = dataset, settings
+        self.dataset, self.settings, self.prior = dataset, settings, prior
         self.alpha = dataset.background / dataset.n_off if dataset.n_off else alpha
         self.assumed_index = assumed_index or dataset.conditions.response.index
         self.has_area = dataset.conditions.response.kind == "area"
+        self.signal_to_noise = dataset.signal_to_noise
+        self.has_spectrum = self.signal_to_noise >= MIN_SIGNAL_TO_NOISE
+        self._fluxes: dict[float, Flux] = {}
 
     @cached_property
     def sample(self) -> drift.Sample:
         return self.dataset.sample()
 
     @cached_property
+    def fit(self) -> SmoothFit:
+        return fit_smooth(self.sample.response, self.sample.counts, prior=self.prior)
+
+    @cached_property
     def spectrum(self) -> Spectrum | None:
-        return METHODS[self.settings.method](self.sample.response, self.sample.counts)
+        if not self.has_spectrum:
+            return None
+        if self.settings.method == "contributions":
+            return unfold_contributions(self.sample.response, self.sample.counts)
+        return self.fit.spectrum(self.sample.counts, self.has_area)
 
     @cached_property
     def curve(self) -> drift.Curve | None:
         return None if self.spectrum is None else self.spectrum.curve()
 
+    @cached_property
+    def detected(self) -> Floats:
+        """The gamma rays in each true bin of the grid."""
+        return self.fit.detected_everywhere()
+
     def release_arrays(self) -> None:
         """Keep only what a later comparison needs: the rest takes a third of a megabyte."""
-        for name in ("sample", "spectrum"):
+        if "fit" in self.__dict__:
+            _ = self.detected
+        for name in ("sample", "spectrum", "fit"):
             self.__dict__.pop(name, None)
 
     @cached_property
     def power_law(self) -> PowerLaw:
-        return fit_power_law(self.sample.response, self.sample.counts, self.assumed_index)
+        if self.signal_to_noise >= MIN_FOR_AN_INDEX:
+            return fit_power_law(self.sample.response, self.sample.counts, self.assumed_index)
+        events = float(self.sample.response.acceptance @ grid.power_law(self.assumed_index))
+        return PowerLaw.scaled(self._amplitude, events, self.assumed_index)
 
-    @property
+    @cached_property
     def significance(self) -> float | None:
         if self.alpha is None:
             return None
         return li_ma_significance(self.dataset.n_on, self.dataset.n_off, self.alpha)
 
+    @cached_property
+    def safe_energy(self) -> float:
+        """The lowest of any of its responses, in TeV."""
+        return min(conditions.response.safe_energy for conditions in self.dataset.livetimes)
+
     @property
     def flux(self) -> float | None:
-        return self.power_law.flux() if self.has_area else None
+        return self.flux_above(1.0).value if self.has_area else None
 
+    def flux_above(self, energy: float) -> Flux:
+        """The response must have an area."""
+        if energy not in self._fluxes:
+            share = grid.share_between(energy)
+            self._fluxes[energy] = (
+                Flux(*self.fit.integral(share), None) if self.has_spectrum else self._faint(share)
+            )
+        return self._fluxes[energy]
+
+    # OLD{
     def count_fields(self) -> dict[str, Any]:
+        from flarewatch.data.records import Alert
+
+        return {k: v for k, v in self.all_fields().items() if k in Alert.__struct_fields__}
+
+    # }OLD
+    def all_fields(self) -> dict[str, Any]:
         """Those that windows, runs and alerts share."""
-        flux, fitted = self.flux, self.has_area and self.power_law.index_error is not None
-        return {
+        threshold = self.settings.threshold_energy
+        fields: dict[str, Any] = {
             "livetime": round(self.dataset.livetime, 6),
             "n_on": round(self.dataset.n_on),
             "n_off": round(self.dataset.n_off),
             "excess": round(self.dataset.excess, 6),
             "significance": self.significance,
-            "flux": flux,
-            "flux_error": None if flux is None else self.power_law.flux_error(),
-            "flux_crab": None if flux is None else flux / CRAB_FLUX,
-            "index": self.power_law.index if fitted else None,
+            "threshold_energy": threshold or 1.0,
+        }
+        if not self.has_area:
+            return fields | dict.fromkeys(("flux", "flux_error", "flux_crab", "index"))
+        energies = {"flux": 1.0, "integral_flux": threshold or 1.0}
+        if threshold is None:
+            covered = next(e for e in ROUND_ENERGIES if covers(self.safe_energy, e))
+            energies["covered_flux"] = fields["covered_energy"] = covered
+        for name, energy in energies.items():
+            keys = name, f"{name}_error", f"{name}_upper_limit"
+            fields.update(zip(keys, self.flux_above(energy), strict=True))
+        return fields | {
+            "flux_crab": fields["flux"] / CRAB_FLUX,
+            "power_law_flux": self.power_law.flux(),
+            "index": None if self.power_law.index_error is None else self.power_law.index,
+            "safe_energy": float(f"{self.safe_energy:.4g}"),
+            "extrapolated": not covers(self.safe_energy, threshold or 1.0),
         }
 
-    def flux_fields(self) -> dict[str, Any]:
-        energy = self.settings.threshold_energy
-        fields: dict[str, Any] = {"threshold_energy": energy}
-        if self.has_area:
-            fields["index_error"] = self.power_law.index_error
-            fields["integral_flux"] = self.power_law.flux(energy)
-            fields["integral_flux_error"] = self.power_law.flux_error(energy)
-            if self.sample.counts.signal_to_noise < MIN_SIGNAL_TO_NOISE:
-                limit = upper_limit(self.sample.response, self.sample.counts, self.assumed_index)
-                fields["flux_upper_limit"] = limit.flux()
-                fields["integral_flux_upper_limit"] = limit.flux(energy)
-        return fields
+    def flux_fields(self, with_points: bool = False) -> dict[str, Any]:
+        """Those of windows and runs alone. Without a spectrum, points are given only if asked."""
+        if not self.has_area:
+            return {}
+        flux = self.fit.everywhere[0] if self.has_spectrum else self._assumed_flux
+        ranges = RangeFluxes(self.sample.response, self.sample.counts, flux, self.alpha)
+        bands = ranges.bands(self.settings.bands, self.safe_energy)
+        return {
+            **self.all_fields(),
+            "index_error": self.power_law.index_error,
+            "power_law_flux_error": self.power_law.flux_error(),
+            "bands": bands,
+            "hardness": hardness_ratios(bands),
+            "points": ranges.points(self.safe_energy) if with_points or self.has_spectrum else [],
+        }
 
     def spectrum_fields(self) -> dict[str, Any]:
         conditions, method, spectrum = self.dataset.conditions, self.settings.method, self.spectrum
@@ -113,25 +186,35 @@ class Measurement:
             # Where less than one event speaks for it, the curve is only the fit's extrapolation.
             events = np.cumsum(spectrum.density) / spectrum.density.sum() * self.dataset.excess
             measured = (events > 1) & (events < self.dataset.excess - 1)
+            measured &= spectrum.log10_energy >= math.log10(self.safe_energy) - 1e-9
             dnde = np.where(measured, _seven_digits(spectrum.dnde), np.array(None))
             fields |= dict(zip(("dnde", "dnde_low", "dnde_high"), dnde.tolist(), strict=True))
         return fields
 
-
-class Comparison:
-    """A window against the previous one. All is None where either has no spectrum."""
-
-    def __init__(self, window: Measurement, previous: Measurement | None) -> None:
-        self.window, self.previous = window, previous
+    @cached_property
+    def _assumed_shape(self) -> Shape:
+        return self.prior or Shape.power_law(self.sample.response, self.assumed_index)
 
     @cached_property
-    def fields(self) -> dict[str, Any]:
-        window, previous = self.window, self.previous
-        if window.curve is None or previous is None or previous.curve is None:
-            return NO_COMPARISON
-        emd, ks = drift.distances(window.sample, previous.sample, (window.curve, previous.curve))
-        emd_p, ks_p = drift.p_values(window.sample, previous.sample)
-        return {"emd": emd, "ks": ks, "emd_p": emd_p, "ks_p": ks_p}
+    def _assumed_flux(self) -> Floats:
+        """Of the assumed shape, at one expected event."""
+        flux = self._assumed_shape.flux()
+        return flux / (self.sample.response.acceptance @ flux)
+
+    @cached_property
+    def _amplitude(self) -> Amplitude:
+        return fit_amplitude(self.sample.counts, self.sample.response.matrix @ self._assumed_flux)
+
+    def _faint(self, share: Floats) -> Flux:
+        """Too few events for a spectrum: the assumed shape, scaled to them."""
+        flux, amplitude = self._assumed_flux, self._amplitude
+        per_event = float(share @ flux)
+        change = (share / per_event - self.sample.response.acceptance) * flux
+        log_error = self._assumed_shape.error_of(change)
+        error = math.hypot(amplitude.error, amplitude.best * log_error)
+        detected = (self.significance or 0) >= DETECTION
+        limit = None if detected else per_event * amplitude.upper_limit(log_error)
+        return Flux(per_event * amplitude.best, per_event * error, limit)
 
 
 def _seven_digits(values: Floats) -> Floats:

@@ -1,0 +1,132 @@
+"""Fluxes in ranges of energy that share no event: bands, their ratios, and spectral points."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from csea import grid
+from csea.amplitude import excess_limits
+from csea.arrays import Floats
+from csea.counts import Counts, li_ma_significance
+from csea.response import Response
+from flarewatch.data.records import Band, Hardness, SpectralPoint
+
+DETECTION = 3.0
+"""The significance from which a flux is given without an upper limit."""
+
+POINT_DETECTION = 2.0  # the same for one point of a spectrum, as is usual
+POINT_EDGES: Floats = 10 ** grid.EDGES[::8]  # five a decade
+LEAST_COVERED = 1 / 3  # of a band's width in log E, above the safe energy
+
+
+class _Range(NamedTuple):
+    """The events reconstructed in one range, and the factor on a spectrum that they measure."""
+
+    excess: float
+    significance: float
+    factor: float
+    error: float
+    limit: float
+
+
+class RangeFluxes:
+    """Scales one spectrum to the events of each range. Its shape matters only within that range.
+
+    Args:
+        flux: The spectrum, per true bin, on any scale.
+        alpha: None for a stream without OFF events.
+    """
+
+    def __init__(self, response: Response, counts: Counts, flux: Floats, alpha: float | None):
+        self._energy, self._flux, self._alpha = response.cell_energy, flux, alpha
+        expected = response.matrix @ flux
+        columns = [counts.on, counts.background, counts.background_variance, counts.noise, expected]
+        self._cells = np.array(columns) * (expected > 0)
+
+    def bands(self, edges: Sequence[float], safe_energy: float) -> list[Band]:
+        """Those that the response covers."""
+        bands = []
+        for (low, high), found in zip(pairwise(edges), self._ranges(edges), strict=True):
+            if found and math.log(high / safe_energy) >= LEAST_COVERED * math.log(high / low):
+                flux = float(self._flux @ grid.share_between(low, high))
+                band = Band(
+                    e_min=low,
+                    e_max=high,
+                    flux=flux * found.factor,
+                    flux_error=flux * found.error,
+                    flux_upper_limit=flux * found.limit if found.significance < DETECTION else None,
+                    excess=round(found.excess, 6),
+                    significance=found.significance,
+                    extrapolated=not covers(safe_energy, low),
+                )
+                bands.append(band)
+        return bands
+
+    def points(self, safe_energy: float) -> list[SpectralPoint]:
+        """From the safe energy to the first range beyond the last ON event."""
+        highest = self._energy[self._cells[0] > 0].max(initial=math.log10(safe_energy))
+        above = POINT_EDGES[safe_energy * 1.2 < POINT_EDGES]
+        edges = [safe_energy, *above[: above.searchsorted(10**highest) + 2].tolist()]
+        centers = np.sqrt(np.multiply(edges[1:], edges[:-1]))
+        per_bin = np.exp(np.interp(np.log10(centers), grid.CENTERS, np.log(self._flux + 1e-300)))
+        dndes = per_bin / (grid.STEP * math.log(10) * centers)
+        return [
+            SpectralPoint(
+                e_min=low,
+                e_ref=center,
+                e_max=high,
+                dnde=dnde * found.factor,
+                dnde_error=dnde * found.error,
+                dnde_upper_limit=dnde * found.limit
+                if found.significance < POINT_DETECTION
+                else None,
+                significance=found.significance,
+            )
+            for (low, high), center, dnde, found in zip(
+                pairwise(edges), centers.tolist(), dndes.tolist(), self._ranges(edges), strict=True
+            )
+            if found
+        ]
+
+    def _ranges(self, edges: Sequence[float]) -> list[_Range | None]:
+        """None where no usable cell lies."""
+        bounds = np.log10(edges)[:, None]
+        inside = (self._energy >= bounds[:-1]) & (self._energy < bounds[1:])
+        sums = self._cells @ inside.T
+        limits = excess_limits(sums[0] - sums[1], sums[3])
+        ranges: list[_Range | None] = []
+        for on, background, variance, _, expected, limit in zip(
+            *sums.tolist(), limits.tolist(), strict=True
+        ):
+            if not expected > 0:
+                ranges.append(None)
+                continue
+            alpha = variance / background if background else self._alpha
+            significance = li_ma_significance(on, background / alpha, alpha) if alpha else on**0.5
+            excess, error = on - background, math.sqrt(max(on, background, 1) + variance)
+            ranges.append(
+                _Range(excess, significance, excess / expected, error / expected, limit / expected)
+            )
+        return ranges
+
+
+def hardness_ratios(bands: Sequence[Band]) -> list[Hardness]:
+    """Of each two neighbouring bands whose softer one is detected."""
+    return [
+        Hardness(
+            energy=hard.e_min,
+            ratio=hard.flux / soft.flux,
+            ratio_error=math.hypot(hard.flux_error, hard.flux * soft.flux_error / soft.flux)
+            / soft.flux,
+        )
+        for soft, hard in pairwise(bands)
+        if soft.flux_upper_limit is None and soft.e_max == hard.e_min
+    ]
+
+
+def covers(safe_energy: float, energy: float) -> bool:
+    """The cells' edges lie up to 12% above the round energies that they stand for; allow for 6%."""
+    return energy * 10**grid.STEP >= safe_energy

@@ -1,0 +1,76 @@
+"""A stream's earlier data, whose spectrum the later data borrow from and are compared with."""
+
+from msgspec import Struct
+
+from csea.likelihood import SmoothFit, fit_smooth
+from csea.shape import Shape
+from csea.spectrum import MIN_SIGNAL_TO_NOISE
+from flarewatch.data.nights import NIGHT_GAP
+from flarewatch.engine.dataset import OnOffDataset, extended
+
+MEMORY = 3 * 3600.0  # live seconds; older data fade
+LONGEST_PERIOD = 300.0  # live seconds between fits; at first they come sooner
+MOST_SHAPES = 16
+
+SAME_NIGHT = (0.2, 0.05)
+OTHER_NIGHT = (0.3, 0.1)
+"""By how much the index and the curvature of a variable source typically change."""
+
+
+class EarlierData(Struct, dict=True):
+    """Data settle a period or two after they came, so that a change is not compared with itself.
+
+    Attributes:
+        settling, newest: The last whole period, and the one that is filling.
+        shapes: Those of `settled`, each with the time at which its data ended.
+    """
+
+    settled: OnOffDataset | None = None
+    settling: OnOffDataset | None = None
+    newest: OnOffDataset | None = None
+    shapes: list[tuple[float, Shape]] = []
+
+    def __post_init__(self) -> None:
+        self._fitted: OnOffDataset | None = None
+        self._fit: SmoothFit | None = None
+
+    def update(self, dataset: OnOffDataset) -> None:
+        self.newest = extended(self.newest, dataset)
+        known = 0.0 if self.settled is None else self.settled.livetime
+        if self.newest.livetime < min(known / 4, LONGEST_PERIOD):
+            return
+        older, self.settling, self.newest = self.settling, self.newest, None
+        if older is None or not older.livetime:
+            return
+        if self.settled is not None and known > MEMORY:
+            self.settled = self.settled.faded(MEMORY / known)
+        self.settled = extended(self.settled, older).compacted(1)
+        if self.fit is not None:
+            if len(self.shapes) >= MOST_SHAPES:  # Long stretches need an early shape, but few do.
+                del self.shapes[1 : MOST_SHAPES // 2 : 2]
+            self.shapes.append((older.stop, self.fit.shape))
+
+    @property
+    def fit(self) -> SmoothFit | None:
+        """Of the settled data, if they show the source."""
+        if self._fitted is not self.settled:
+            self._fitted, self._fit = self.settled, None
+            if self.settled is not None and self.settled.signal_to_noise >= MIN_SIGNAL_TO_NOISE:
+                sample = self.settled.sample()
+                self._fit = fit_smooth(sample.response, sample.counts)
+        return self._fit
+
+    def shape_before(self, time: float) -> Shape | None:
+        """The latest that rests on no later data, with errors that allow for a change since."""
+        for stop, shape in reversed(self.shapes):
+            if stop <= time:
+                return shape.widened(*(SAME_NIGHT if time - stop < NIGHT_GAP else OTHER_NIGHT))
+        return None
+
+    def disown(self, start: float, stop: float) -> None:
+        self.settled, self.settling, self.newest = (
+            None if data is None or data.overlaps(start, stop) else data
+            for data in (self.settled, self.settling, self.newest)
+        )
+        if self.settled is None:
+            self.shapes = [(end, shape) for end, shape in self.shapes if end <= start]

@@ -1,0 +1,138 @@
+"""The running test for a hardening. The mathematics is `csea.hardening`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct, field
+
+from csea import hardening
+from csea.arrays import Floats
+from csea.counts import borrow_from_neighbours
+from csea.likelihood import SmoothFit
+from flarewatch.config.windows import LONGEST_SLICE
+from flarewatch.data.records import ChangedEnergies, Trigger
+from flarewatch.engine.conditions import Conditions
+from flarewatch.engine.dataset import OnOffDataset, extended
+from flarewatch.engine.spectra.assumptions import SEQUENTIAL_SHARE, Assumptions, ReferenceSpectrum
+from flarewatch.engine.spectra.comparison import changed_energies
+from flarewatch.engine.spectra.earlier import EarlierData
+
+MIN_EARLIER_EVENTS = 50.0
+"""Or their equal under background. Fewer do not fix a shape that could be seen to change."""
+
+HEAD_STARTS = np.array([1.0, 10.0, 3000.0])[:, None]
+"""On the evidence against each explanation. Clouds that mimic a hardening fill under a tenth of the
+time, and the tolerance decides only whether a real change is worth an alert."""
+
+STIRRING = 30.0  # live seconds of evidence from which a change may have begun
+
+
+class ShapeChange(NamedTuple):
+    """A hardening, with the evidence of the test that found it, in live seconds between such."""
+
+    fired: dict[Trigger, float]
+    onset: float
+    changed_energies: ChangedEnergies | None
+
+
+def _no_evidence() -> Floats:
+    return np.zeros((len(HEAD_STARTS), len(hardening.PRIOR)))
+
+
+class ShapeTest(Struct, dict=True):
+    """A Shiryaev-Roberts statistic for each hardening, against each other explanation.
+
+    It sums over all possible onsets, and so compares stretches of every length with the earlier
+    data, across windows, runs and nights.
+
+    Attributes:
+        since: The data since the evidence was last negligible.
+    """
+
+    statistic: Floats = field(default_factory=_no_evidence)
+    since: OnOffDataset | None = None
+
+    def __post_init__(self) -> None:
+        self._chosen_for: tuple[object, ...] = ()
+
+    @property
+    def evidence(self) -> float:
+        """In nats above one slice's allowance."""
+        return math.log(max(self.statistic.min(axis=0).sum() / LONGEST_SLICE, 1))
+
+    def restart(self) -> None:
+        self.statistic, self.since = _no_evidence(), None
+
+    def update(
+        self, piece: OnOffDataset, earlier: EarlierData, given: Assumptions, sky_allowance: float
+    ) -> ShapeChange | None:
+        fit, settled, reference = earlier.fit, earlier.settled, given.reference
+        if fit is None or settled is None or reference is None:
+            return None
+        terms = fit, piece.conditions, reference, given.alpha
+        if terms != self._chosen_for:
+            self._chosen_for = terms
+            self._weights = _weights(fit, settled, piece.conditions, reference, given.alpha or 0.0)
+        if self._weights is None:
+            return None
+        of_events, costs, allowance = self._weights
+        gain = of_events @ piece.counts.ravel() - costs * piece.livetime
+        if sky_allowance != 1:
+            gain[1:] -= costs[1:] * (piece.livetime * (sky_allowance - 1))
+        # Capped, so that one explanation's long defeat, as under a cloud, is soon forgotten.
+        statistic = (self.statistic + allowance * piece.livetime) * np.exp(np.minimum(gain, 200))
+        weakest = statistic.min(axis=0)
+        self.statistic = np.minimum(statistic, given.seconds_per_false_alarm)
+        evidence = float(weakest.sum())
+        self.since = extended(self.since, piece) if evidence > STIRRING else None
+        if evidence < given.seconds_per_false_alarm:
+            return None
+        since = self.since or piece
+        self.restart()
+        trigger: Trigger = "emd" if hardening.DISTANCES[weakest.argmax()] == "emd" else "ks"
+        energies = changed_energies(since.sample(), fit.everywhere[0])
+        return ShapeChange({trigger: evidence}, since.start, energies)
+
+
+def _weights(
+    fit: SmoothFit,
+    settled: OnOffDataset,
+    conditions: Conditions,
+    reference: ReferenceSpectrum,
+    alpha: float,
+) -> tuple[Floats, Floats, Floats] | None:
+    """Those of a dataset's counts, the costs and the allowances; None if there can be no test."""
+    if settled.signal_to_noise**2 < MIN_EARLIER_EVENTS:
+        return None
+    matrix = conditions.response.matrix
+    flux, basis = fit.everywhere
+    if conditions.response.kind == "face value":  # Only the fit knows where its threshold lies.
+        flux = fit.detected_everywhere() / settled.livetime
+    signal = matrix @ flux
+    if not signal.any():
+        return None
+    variances, modes = np.linalg.eigh(fit.covariance)
+    errors = flux[:, None] * (basis @ (modes * np.sqrt(np.maximum(variances, 0))))
+    source = hardening.SteadySource(
+        flux,
+        errors,
+        settled.expected(flux),
+        _clear_background(settled, conditions, alpha),
+        np.maximum(signal, matrix @ reference.flux),
+        matrix @ reference.tolerated,
+    )
+    of_events, costs = hardening.weights(matrix, source, alpha)
+    of_events[..., len(signal) :] /= alpha or 1  # A dataset counts each OFF event as alpha.
+    return of_events, costs, SEQUENTIAL_SHARE * hardening.PRIOR * HEAD_STARTS
+
+
+def _clear_background(settled: OnOffDataset, conditions: Conditions, alpha: float) -> Floats:
+    """The earlier rate or, if that is higher, the one that follows the response to gamma rays."""
+    if not alpha:
+        return np.zeros(len(conditions.usable))
+    rate = borrow_from_neighbours(settled.counts[1], alpha) / settled.livetime
+    then = sum(c.cosmic_rays * seconds for c, seconds in settled.livetimes.items())
+    following = conditions.cosmic_rays * settled.background / np.sum(then)
+    same = conditions.response.kind == "face value" or [conditions] == [*settled.livetimes]
+    return (rate if same else np.maximum(rate, following)) * conditions.usable
