@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from flarewatch.data.records.fluxes import ChangedEnergies
+
 State = Literal["not observing", "learning", "quiet", "flaring", "degraded"]
 AlertType = Literal["initial", "update", "end", "retraction"]
 Trigger = Literal["emd", "field", "ks", "likelihood"]
@@ -36,6 +38,7 @@ class BaselineRecord(Struct, kw_only=True):
     flux: float | None
     index: float | None
     rate: float | None  # excess events/s that it predicts under the current response
+    nights: int | None = None  # earlier nights behind a learned level; 0 if it is only tonight's
 
 
 class Kernels(Struct):
@@ -70,10 +73,21 @@ class Alert(Struct, kw_only=True):
     flux: float | None
     flux_error: float | None
     flux_crab: float | None
+    flux_upper_limit: float | None = None  # these ten are as in a window
+    power_law_flux: float | None = None
+    threshold_energy: float | None = None
+    integral_flux: float | None = None
+    integral_flux_error: float | None = None
+    safe_energy: float | None = None
+    extrapolated: bool = False
+    covered_energy: float | None = None
+    covered_flux: float | None = None
+    covered_flux_error: float | None = None
     baseline_multiple: float | None
     index: float | None
     index_change: float | None  # negative is harder than the baseline
     index_change_error: float | None
+    changed_energies: ChangedEnergies | None = None  # where a test of the shape has fired
     spectrum: Kernels | None
     emd: float | None  # these four are of the latest window
     ks: float | None
