@@ -1,7 +1,6 @@
 import base64
 import re
 import shutil
-from html.parser import HTMLParser
 
 import numpy as np
 import pytest
@@ -9,29 +8,16 @@ import pytest
 from command import flarewatch
 from flarewatch.data.messages import BadData, RunStart, RunStop
 from flarewatch.io.observations import by_target
-from flarewatch.report.figures import night_figure
+from flarewatch.report.figures import night_figure, png
+from flarewatch.report.figures.spectra import peak_and_quiet
 from flarewatch.report.folder import write_report
-from flarewatch.report.spectra import flare_and_quiet
 from flarewatch.results import read_results
 from flarewatch.simulation import Flare, Night, Source, simulate_night
 from nights import STREAM, T0, plain_events
+from pages import Page
 
 QUIET = {"flux": 2e-11, "index": 2.7}
 ODD_NAME = '<b>&"=1+1'
-
-
-class Page(HTMLParser):
-    def __init__(self, folder):
-        super().__init__()
-        self.tags, self.text, self.addresses = [], "", []
-        self.feed((folder / "report.html").read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append(tag)
-        self.addresses += [value for name, value in attrs if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += f"{data}|"
 
 
 def short_night(*sources, **schedule):
@@ -46,16 +32,15 @@ def test_the_page_says_what_flared_when_how_bright_and_how_sure(flare_results):
     assert 7 < float(re.search(r"Peak\|([\d.]+) Crab", top)[1]) < 10  # simulated: 8.5
     assert re.search(r"How sure\|chance fakes this .* sigma above its quiet level", top)
     assert f"gamma cut: {results.statuses[STREAM].dropped['gamma cut']:,}" in page.text
-    [image] = [address for address in page.addresses if not address.startswith("#")]
-    png = base64.b64decode(image.removeprefix("data:image/png;base64,"))
-    assert png.startswith(b"\x89PNG")
-    assert png == (flare_results / "night.png").read_bytes()
+    images = [base64.b64decode(x.removeprefix("data:image/png;base64,")) for x in page.images]
+    assert all(image.startswith(b"\x89PNG") for image in images)
+    assert (flare_results / "night.png").read_bytes() in images
 
 
-def test_the_spectra_compared_are_of_the_flare_and_of_the_quiet(flare_results):
+def test_the_spectra_compared_are_of_the_peak_and_of_the_quiet(flare_results):
     [target] = by_target(read_results(flare_results))
-    chosen = flare_and_quiet(target)
-    assert chosen["flare"].index == pytest.approx(2.2, abs=0.2)
+    chosen = peak_and_quiet(target)
+    assert chosen["peak"].index == pytest.approx(2.2, abs=0.2)
     assert chosen["quiet"].index == pytest.approx(2.7, abs=0.3)
     assert chosen["quiet"].episode is None
 
@@ -90,7 +75,8 @@ def test_names_stay_text_in_page_figure_and_file_names(replayed):
     page = Page(folder)
     assert "b" not in page.tags
     assert all(f"|{name} ({ODD_NAME})|" in page.text for name in names)
-    files = [path.name for path in (folder / "fluxpoints").iterdir()]
+    assert not any("b" in Page(path).tags for path in (folder / "report").glob("*.html"))
+    files = [path.name for path in folder.glob("*/*")]
     assert len({name.split("_lightcurve")[0] for name in files if "lightcurve" in name}) == 2
     assert all(re.fullmatch(r"\w[\w+.-]+", name, re.ASCII) for name in files)
 
@@ -123,7 +109,8 @@ def test_nights_years_apart_are_drawn_apart_and_flares_first(replayed):
     assert [len(night.flares) for night in target.nights] == [1, 0]
     assert [len(night.runs) for night in target.nights] == [1, 1]
     write_report(folder, most_figures=1)
-    assert Page(folder).tags.count("img") == 2  # the flare's night, and all nights
+    [drawn] = (folder / "report").glob("night-*.html")
+    assert "2022111" in drawn.name
     assert "1 night not drawn" in Page(folder).text
 
 
@@ -155,4 +142,4 @@ def test_a_folder_without_results_is_refused(tmp_path):
 def test_the_figure_is_drawn_from_the_whole_records(flare_results):
     write_report(flare_results)
     [target] = by_target(read_results(flare_results))
-    assert (flare_results / "night.png").read_bytes() == night_figure(target.nights[0])
+    assert (flare_results / "night.png").read_bytes() == png(night_figure(target.nights[0]))

@@ -25,8 +25,7 @@ def gcn_notice(alert: Alert, tense: Tense, created: str, link: str | None = None
         "trigger_time": alert.time,
         "observation_start": alert.since or alert.onset,
         "observation_stop": alert.time,
-        "ra": alert.ra,
-        "dec": alert.dec,
+        **_localisation(alert),
         "additional_info": describe(alert),
         "data_archive_page": link,
     }
@@ -35,11 +34,22 @@ def gcn_notice(alert: Alert, tense: Tense, created: str, link: str | None = None
     return {key: value for key, value in notice.items() if value is not None}
 
 
+def _localisation(alert: Alert) -> dict[str, Any]:
+    fields: dict[str, Any] = {"ra": alert.ra, "dec": alert.dec}
+    if alert.position_error is not None:
+        fields |= {
+            "ra_dec_error": alert.position_error,
+            "containment_probability": 0.68,  # GCN would assume 0.9
+            "systematic_included": False,
+        }
+    return fields
+
+
 def _statistics(alert: Alert) -> dict[str, Any]:
     per_year = alert.false_alarms_per_year
     return {
         "observation_livetime": alert.livetime,
-        "trigger_type": "rate",
+        "trigger_type": "image" if "field" in alert.triggers else "rate",
         "far": None if per_year is None else per_year / HOURS_PER_YEAR / 3600,
         "rate_snr": alert.significance,
         "rate_duration": alert.livetime,
@@ -47,19 +57,24 @@ def _statistics(alert: Alert) -> dict[str, Any]:
 
 
 def _spectrum(alert: Alert) -> dict[str, Any]:
-    if alert.flux is None:
+    """The flux follows `threshold_energy`. GCN has no way to mark a limit, so that is left out."""
+    if alert.flux is None or alert.flux_upper_limit is not None:
         return {}
+    energy, flux, error = 1.0, alert.flux, alert.flux_error
+    if alert.threshold_energy is not None and alert.integral_flux is not None:
+        energy, flux, error = alert.threshold_energy, alert.integral_flux, alert.integral_flux_error
     fields: dict[str, Any] = {
-        "flux": alert.flux,
-        "flux_error": alert.flux_error,
+        "flux": flux,
+        "flux_error": error,
         "flux_unit": "ph/cm2/s",
-        "flux_spectral_band": [KEV_PER_TEV, KEV_PER_TEV * 10 ** float(grid.EDGES[-1])],
+        "flux_spectral_band": [KEV_PER_TEV * energy, KEV_PER_TEV * 10 ** float(grid.EDGES[-1])],
         "flux_spectral_unit": "keV",
     }
     if alert.index is not None:
+        above_one_tev = alert.flux if alert.power_law_flux is None else alert.power_law_flux
         fields["best_fit_model"] = "PowerLaw"
         fields["power_law"] = {
-            "amplitude": alert.flux / grid.integral_above(alert.index) / KEV_PER_TEV,
+            "amplitude": above_one_tev / grid.integral_above(alert.index) / KEV_PER_TEV,
             "pivot_energy": KEV_PER_TEV,
             "alpha": alert.index,
         }

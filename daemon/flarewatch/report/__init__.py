@@ -1,1 +1,1 @@
-"""A results folder as one self-contained HTML page."""
+"""Results as pages and figures: written to a folder, or served while the daemon runs."""

@@ -1,83 +1,114 @@
-"""Adding the page, the figure and the flux points to a results folder."""
+"""Writing the report, its figure and the flux points into a results folder."""
 
-from collections import defaultdict
+import base64
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from msgspec.structs import replace
-
-from flarewatch.data.messages import StreamKey
-from flarewatch.data.records import Alert, Run, Window
 from flarewatch.io.files import replacing
 from flarewatch.io.fluxpoints import write_flux_points
-from flarewatch.io.observations import Observations, by_target
-from flarewatch.report.figures import long_term_figure, night_figure
-from flarewatch.report.page import page
-from flarewatch.report.summary import counted, verdict
-from flarewatch.results import Results, read_records, read_statuses
+from flarewatch.io.observations import Observations
+from flarewatch.notices import wording
+from flarewatch.report import summary
+from flarewatch.report.figures import png
+from flarewatch.report.pages import index_page, pages_of
+from flarewatch.report.pages.episode import leading_night
+from flarewatch.report.site import Picture, Site, night_path
+from flarewatch.report.sources import Source
+from flarewatch.report.summary import counted
+from flarewatch.results import night_folders
 
-CURVES = ("log10_energy", "density", "density_low", "density_high", "dnde", "dnde_low", "dnde_high")
+INDEX, PAGES = "report.html", "report"
+OURS = ("source-*.html", "episode-*.html", "night-*.html", "*-??????????-????????????.png")
+"""Only files of these names are ever removed from the folder of pages."""
+
+MOST_LINES = 10
 
 
 def write_report(folder: Path, most_figures: int = 24) -> str:
     """Returns the verdict and what was written, for the terminal.
 
-    Given the output of `run`, which has a folder for each night, it takes the latest.
+    Given the output of `run`, it reports on all nights, and writes into the latest night's folder.
     """
-    if not (folder / "windows.jsonl").exists():
-        folder = max((f.parent for f in folder.glob("????-??-??/windows.jsonl")), default=folder)
-    results = _read_without_curves(folder)
-    targets = by_target(results)
-    nights = nights_by_interest(targets)
-    _restore_curves(folder, nights[:most_figures])
-    figures = [(night, night_figure(night)) for night in nights[:most_figures]]
-    pictures: dict[StreamKey, list[bytes]] = defaultdict(list)
-    for night, png in figures:
-        pictures[night.stream].append(png)
-    for target in targets:
-        if target.stream in pictures and len(target.nights) > 1:
-            pictures[target.stream].insert(1, long_term_figure(target))
+    out = night_folders(folder)[-1]
+    site = Site(folder)
+    site.update()
+    nights = nights_by_interest(site)[:most_figures]
+    site.drawn = {night_path(night) for night in nights}
+    headline = _write_pages(site, out, nights[:1])
 
-    html = page(targets, results.statuses, pictures, len(nights) - len(figures))
-    with replacing(folder / "report.html") as draft:
-        draft.write_text(html, encoding="utf-8")
-    lines = [f"{verdict(targets).headline}.", f"Report:      {folder / 'report.html'}"]
-    if figures:
-        with replacing(folder / "night.png") as draft:
-            draft.write_bytes(figures[0][1])
-        lines.append(f"Figure:      {folder / 'night.png'}")
-    if written := write_flux_points(targets, folder / "fluxpoints"):
-        lines.append(f"Flux points: {folder / 'fluxpoints'} ({counted(len(written), 'file')})")
+    lines = [f"{headline}.", *_findings(site.sources), f"Report:      {out / INDEX}"]
+    if nights:
+        lines.append(f"Figure:      {out / 'night.png'}")
+    if written := _export(site, out / "fluxpoints"):
+        lines.append(f"Flux points: {out / 'fluxpoints'} ({counted(written, 'file')})")
     elif nights:
         lines.append("Flux points: none, because the results have no effective area behind them")
     return "\n".join(lines)
 
 
-def nights_by_interest(targets: Sequence[Observations]) -> list[Observations]:
-    """Those with a flare, then each target's latest, then the rest; the newest first."""
-    ranked = [
-        ((not night.flares, night is not target.nights[-1], -night.stop), night)
-        for target in targets
-        for night in target.nights
+def nights_by_interest(site: Site) -> list[Observations]:
+    """One for each flare, then each source's latest, then those with a flare, then the rest."""
+    flares = [pair for s in site.sources for pair in s.episodes if not pair[0].retracted]
+    flares.sort(key=lambda pair: (not pair[0].open, -pair[0].start))
+    leading = [night for pair in flares if (night := leading_night(site, *pair))]
+    latest = [source.nights[-1].night for source in site.sources if source.nights]
+    others = [entry.night for source in site.sources for entry in source.nights]
+    others.sort(key=lambda night: (not night.flares, -night.stop))
+    return list({id(night): night for night in (*leading, *latest, *others)}.values())
+
+
+def _write_pages(site: Site, out: Path, first: Sequence[Observations]) -> str:
+    """Draws only the pictures that are not there yet. Returns the headline."""
+    pages, current = out / PAGES, set()
+
+    def drawn(picture: Picture) -> Path:
+        current.add(path := pages / picture.name)
+        if not path.exists():
+            _write(path, png(picture.draw()))
+        return path
+
+    def embedded(picture: Picture) -> str:
+        return "data:image/png;base64," + base64.b64encode(drawn(picture).read_bytes()).decode()
+
+    for source in site.sources:
+        for name, build in pages_of(site, source).items():
+            current.add(pages / name)
+            html = build().html(f"../{INDEX}", address=lambda picture: drawn(picture).name)
+            _write(pages / name, html.encode())
+    index = index_page(site)
+    _write(out / INDEX, index.html(INDEX, f"{PAGES}/", embedded).encode())
+    for night in first:
+        _write(out / "night.png", drawn(site.night_picture(night)).read_bytes())
+    for outdated in {path for pattern in OURS for path in pages.glob(pattern)} - current:
+        outdated.unlink()
+    return index.title
+
+
+def _findings(sources: Sequence[Source]) -> list[str]:
+    """Flares with their peaks, and then the other detections with their averages."""
+    found = [
+        (source, "peak", summary.brightest([r for flare in source.flares for r in flare.records]))
+        for source in sources
+        if source.flares
     ]
-    return [night for _, night in sorted(ranked, key=lambda pair: pair[0])]
+    found += [(source, "average", source.total) for source in summary.detections(sources)]
+    lines = []
+    for source, kind, record in found[:MOST_LINES]:
+        if record is not None:
+            sigma = f", {summary.sigma_text(record)} sigma" if record.significance else ""
+            lines.append(f"  {source.name}: {kind} {wording.level(record)}{sigma}")
+    return lines
 
 
-def _read_without_curves(folder: Path) -> Results:
-    """The windows' curves are nearly all of a folder, and only the nights drawn need them."""
-    no_curves: dict[str, Any] = dict.fromkeys(CURVES)
-    return Results(
-        [replace(window, **no_curves) for window in read_records(folder, Window)],
-        list(read_records(folder, Run)),
-        list(read_records(folder, Alert)),
-        read_statuses(folder),
+def _export(site: Site, folder: Path) -> int:
+    """One stream at a time, since its runs are large while they are whole. Counts the files."""
+    exports = (
+        write_flux_points([site.reader.for_export(key)], folder) for key in site.reader.streams
     )
+    return sum(map(len, exports))
 
 
-def _restore_curves(folder: Path, nights: Sequence[Observations]) -> None:
-    wanted = {window.id: window for night in nights for window in night.windows}
-    for whole in read_records(folder, Window):
-        if whole.id in wanted:
-            for name in CURVES:
-                setattr(wanted[whole.id], name, getattr(whole, name))
+def _write(path: Path, content: bytes) -> None:
+    if not path.is_file() or path.read_bytes() != content:
+        with replacing(path) as draft:
+            draft.write_bytes(content)

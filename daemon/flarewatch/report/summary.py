@@ -1,47 +1,64 @@
-"""The top of the page, in words: did anything flare, when, how bright, how sure."""
+"""The top of each page, in words: did anything flare, when, how bright, how sure."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from flarewatch.data.records import Window, iso_time, unix_time
+from flarewatch.data.crab import CRAB_FLUX
+from flarewatch.data.records import BaselineRecord, Status, Window, iso_time, unix_time
 from flarewatch.io.observations import Episode, Observations
-from flarewatch.notices import wording
-from flarewatch.notices.wording import duration, moment, rounded
+from flarewatch.notices.wording import duration, level, live_time, moment, rounded
+from flarewatch.report.sources import (
+    DETECTION,
+    WELL_WATCHED,
+    NightTotal,
+    Source,
+    Variability,
+    middle,
+    watched_share,
+)
 
 MOST_NAMES = 3
-WELL_WATCHED = 0.9
+
+AT_THE_START = 60.0
+"""An onset within so many seconds of the night's first data says nothing of the true one."""
+
+Colour = Literal["flare", "quiet", "unsure", "idle"]
+Selection = Mapping[Source, Sequence[NightTotal]]
+"""Sources, each with those of its nights that are judged."""
 
 
 class Verdict(NamedTuple):
-    kind: Literal["flare", "quiet", "unsure"]
+    """A headline with its colour, and the sentences that qualify it."""
+
+    kind: Colour
     headline: str
     remarks: list[str]
 
 
-def verdict(targets: Sequence[Observations]) -> Verdict:
+def verdict(selection: Selection, flaring: Sequence[Source]) -> Verdict:
     """Never "no flare" alone where nothing could have been noticed."""
-    observed = [target for target in targets if target.windows]
-    blind = [target for target in targets if watched_share(target) < WELL_WATCHED]
+    observed = {source: nights for source, nights in selection.items() if nights}
+    blind = [s for s, nights in selection.items() if watched_share(nights) < WELL_WATCHED]
     remarks = []
     if observed:
-        start, stop = min(t.start for t in observed), max(t.stop for t in observed)
-        live = duration(sum(livetime(target) for target in observed))
+        nights = [entry.night for entries in observed.values() for entry in entries]
+        start, stop = min(night.start for night in nights), max(night.stop for night in nights)
         span = f"from {moment(iso_time(start))} to {moment(iso_time(stop))}"
-        remarks.append(f"{live} of live time on {counted(len(observed), 'target')}, {span}.")
-    if blind:
-        remarks.append(f"A flare could have been missed on {_names(blind)}: see the table below.")
-    if learned := [t for t in observed if not t.flares and _judged_by_its_own_past(t)]:
-        remarks.append(
-            f"The quiet level of {_names(learned)} was learned from the data, "
-            "so a source that was bright from the start would pass for quiet."
-        )
-    if retracted := sum(episode.retracted for target in targets for episode in target.episodes):
+        remarks.append(f"{counted(len(observed), 'source')}, observed {span}.")
+    if missed := [source for source in blind if source not in flaring]:
+        why = "not watched against a reference for all of the time"
+        remarks.append(f"A flare could have been missed on {names(missed)}: {why}.")
+    episodes = {
+        e.id: e for entries in selection.values() for n in entries for e in n.night.episodes
+    }
+    if retracted := sum(episode.retracted for episode in episodes.values()):
         remarks.append(f"{counted(retracted, 'alert')} rested on bad data: retracted.")
 
-    if flaring := [target for target in targets if target.flares]:
-        still = any(episode.open for target in flaring for episode in target.flares)
+    if flaring:
+        still = any(episode.open for source in flaring for episode in source.flares)
         tense = ", and it was not over when the data ended" if still else ""
-        return Verdict("flare", f"{_names(flaring)} flared{tense}", remarks)
+        return Verdict("flare", f"{names(flaring)} flared{tense}", remarks)
     if not observed:
         return Verdict("unsure", "No observations: there is nothing to judge", remarks)
     if blind:
@@ -49,74 +66,159 @@ def verdict(targets: Sequence[Observations]) -> Verdict:
     return Verdict("quiet", "No flare", remarks)
 
 
+def state(nights: Sequence[NightTotal], flares: Sequence[Episode]) -> tuple[Colour, str]:
+    """Of these nights of one source, in a word or two."""
+    if flares:
+        return "flare", "flaring" if any(episode.open for episode in flares) else "flared"
+    if not nights:
+        return "unsure", "not analysed"
+    share = watched_share(nights)
+    if share >= WELL_WATCHED:
+        return "quiet", "quiet"
+    return "unsure", f"{share:.0%} watched" if share else "not watched"
+
+
+def night_state(entry: NightTotal) -> tuple[Colour, str]:
+    return ("flare", "flare") if entry.night.flares else state([entry], [])
+
+
+def episode_state(episode: Episode) -> tuple[Colour, str]:
+    if episode.retracted:
+        return "unsure", "retracted"
+    return "flare", "not over" if episode.open else "over"
+
+
 def episode_facts(episode: Episode, target: Observations) -> dict[str, str]:
     """Its whole course, which its alerts tell only up to their own time."""
     facts = {"Began": moment(iso_time(episode.start))}
-    if any(abs(episode.start - night.start) < 60 for night in target.nights):
+    if any(abs(episode.start - night.start) < AT_THE_START for night in target.nights):
         facts["Began"] += " or before, since that is where the night's data start"
     if not episode.alerts:
-        why = "the target is muted or below its min_flux, or they went out on an earlier night"
+        why = "the target is muted or below its min_flux, or they are in other results"
         facts["Alerts"] = f"none here: {why}"
     elif (first := episode.alerts[0]).type == "initial":
         delay = duration(unix_time(first.time) - episode.start)
         facts["First alert"] = f"{moment(first.time)}, {delay} later"
-    if episode.alerts and not episode.open:
-        last = episode.alerts[-1]
-        label = "Retracted" if episode.retracted else "Declared over"
-        facts[label] = f"{moment(last.time)}: {last.reason}"
-    elif episode.windows:
-        latest = episode.windows[-1]
-        label = "Still on" if episode.open else "Declared over"
-        facts[label] = f"{moment(latest.stop)}, at {level(latest)}"
-    if not episode.retracted and (peak := _peak(episode.windows)):
-        facts["Peak"] = f"{level(peak)}, in the window to {peak.stop[11:19]}"
+    if not episode.retracted and (peak := brightest(episode.records)):
+        facts["Peak"] = f"{level(peak)}, in the {span_text(peak)}"
         if peak.significance is not None:
             facts["Peak"] += f"; {peak.significance:.1f} sigma above the background"
+    if episode.alerts and not episode.open:
+        last = next(a for a in reversed(episode.alerts) if a.type in ("end", "retraction"))
+        facts["Retracted" if episode.retracted else "Ended"] = f"{moment(last.time)}: {last.reason}"
+    elif episode.records:
+        latest = next(
+            (r for r in reversed(episode.records) if type(r) is Window), episode.records[-1]
+        )
+        facts["Last seen" if episode.open else "Ended"] = (
+            f"{level(latest)}, in the {span_text(latest)}"
+        )
     return facts
 
 
-def level(record: Window) -> str:
-    """How bright, in the best unit that is known."""
-    if record.flux_upper_limit is not None:
-        return f"below {record.flux_upper_limit:.1e} cm-2 s-1"
-    if record.flux is not None:
-        flux = f"{wording.with_error(record.flux, record.flux_error)} cm-2 s-1"
-        return flux if record.flux_crab is None else f"{rounded(record.flux_crab)} Crab, {flux}"
-    if record.livetime:
-        return f"{rounded(60 * record.excess / record.livetime)} excess events a minute"
-    return "no live time"
+def variability_facts(found: Variability, points: str) -> dict[str, str]:
+    """`points` names what the light curve is made of, such as "night"."""
+    if len(found.records) < 2:
+        return {}
+    facts = {"Bayesian blocks": f"{len(found.blocks)}, over {counted(len(found.records), points)}"}
+    if len(found.blocks) == 1:
+        facts["Bayesian blocks"] += ": no significant change"
+    fractional = found.fractional
+    facts["Fractional variability"] = (
+        f"{fractional.value:.2f} +- {fractional.error:.2f}"
+        if fractional and fractional.value > fractional.error
+        else "none beyond the errors"
+    )
+    facts["Fastest doubling"] = "no significant change from one point to the next"
+    if doubling := found.doubling:
+        first, second = found.records[doubling.first : doubling.first + 2]
+        ends = " to ".join(iso_time(middle(r))[:16].replace("T", " ") for r in (first, second))
+        pace = f"{duration(doubling.time.value)} +- {duration(doubling.time.error)}"
+        facts["Fastest doubling"] = (
+            f"{pace}, {'rising' if doubling.rising else 'falling'} from {ends}"
+        )
+    return facts
 
 
-def livetime(target: Observations) -> float:
-    return sum(window.livetime for window in target.independent_windows)
+def quality_facts(target: Observations, status: Status | None) -> dict[str, str]:
+    """Of one stream or night. The status also knows of the events outside every run."""
+    records: Sequence[Window] = target.runs or target.windows or target.night_records
+    flagged: Sequence[Window] = target.windows or target.runs
+    flags = Counter(flag for record in flagged for flag in record.quality).most_common()
+    unit = "window" if target.windows else "run"
+    warnings = [f"{flag} in {counted(n, unit)}" for flag, n in flags]
+    unused = Counter(run.note for run in target.runs if not run.livetime).most_common()
+    warnings += [f"{counted(n, 'run')} not analysed: {note}" for note, n in unused]
+    if any(not record.unfolded for record in records if record.livetime):
+        warnings.append("energies are taken at face value, not unfolded")
+    if any(record.livetime_estimated for record in records):
+        warnings.append("the live time is estimated from the events, for want of run messages")
+    if status and status.reason:
+        warnings.append(status.reason)
+    dropped = sum((Counter(run.dropped) for run in target.runs), Counter[str]())
+    if status is not None:
+        dropped = +Counter(status.dropped)
+    lost = "; ".join(f"{why}: {n:,}" for why, n in dropped.most_common()) or "none"
+    latest = max([*target.windows[-1:], *records[-1:]], key=lambda r: r.stop, default=None)
+    return {
+        "Quiet level": baseline_text(latest.baseline if latest else None),
+        "Warnings": "; ".join(warnings) or "none",
+        "Dropped events": f"{lost} ({status.accepted:,} used)" if status else lost,
+    }
 
 
-def watched_share(target: Observations) -> float:
-    """Of the windows, those in which the flare search was running."""
-    watched = sum(window.evidence is not None for window in target.windows)
-    return watched / max(len(target.windows), 1)
+def baseline_text(baseline: BaselineRecord | None) -> str:
+    if baseline is None:
+        return "not known"
+    if baseline.origin == "catalogue" and baseline.flux == 0:
+        return "no source is listed here, so any emission is news"
+    parts: list[str] = [baseline.origin]
+    if baseline.flux is not None:
+        flux = f"{baseline.flux:.1e} cm-2 s-1 above 1 TeV"
+        parts.append(f"{rounded(baseline.flux / CRAB_FLUX)} Crab, or {flux}")
+    elif baseline.rate is not None:
+        parts.append(f"{rounded(60 * baseline.rate)} excess events a minute")
+    if baseline.index is not None:
+        parts.append(f"index {baseline.index:.1f}")
+    return "; ".join(parts)
+
+
+def detections(sources: Sequence[Source]) -> list[Source]:
+    return [s for s in sources if not s.flares and s.significance >= DETECTION]
+
+
+def brightest(records: Sequence[Window]) -> Window | None:
+    """By the lower end of the error bar, or a short and noisy window would win.
+
+    An extrapolated flux wins only where there is no other.
+    """
+
+    def surely_reached(record: Window) -> tuple[bool, float, float]:
+        flux = (record.flux or 0) - 2 * (record.flux_error or 0)
+        rate = (record.excess - 2 * record.n_on**0.5) / record.livetime
+        return not record.extrapolated, flux, rate
+
+    return max((r for r in records if r.livetime), key=surely_reached, default=None)
+
+
+def search_text(nights: Sequence[NightTotal]) -> str:
+    return f"against a reference in {watched_share(nights):.0%} of the live time"
+
+
+def span_text(record: Window) -> str:
+    return f"{live_time(record.livetime)} to {moment(record.stop)}"
+
+
+def sigma_text(record: Window) -> str:
+    return "" if record.significance is None else f"{record.significance:.1f}"
 
 
 def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def _judged_by_its_own_past(target: Observations) -> bool:
-    return any(w.baseline and w.baseline.origin == "learned" for w in target.windows)
-
-
-def _peak(windows: Sequence[Window]) -> Window | None:
-    """By the lower end of the error bar, or a short and noisy window would win."""
-
-    def surely_reached(window: Window) -> tuple[float, float]:
-        flux = (window.flux or 0) - (window.flux_error or 0)
-        return flux, (window.excess - window.n_on**0.5) / window.livetime
-
-    return max((w for w in windows if w.livetime), key=surely_reached, default=None)
-
-
-def _names(targets: Sequence[Observations]) -> str:
-    names = [target.name for target in targets[:MOST_NAMES]]
-    if len(targets) > MOST_NAMES:
-        names.append(f"{len(targets) - MOST_NAMES:,} more")
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def names(sources: Sequence[Source]) -> str:
+    shown = [source.name for source in sources[:MOST_NAMES]]
+    if len(sources) > MOST_NAMES:
+        shown.append(f"{len(sources) - MOST_NAMES:,} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
