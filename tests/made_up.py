@@ -65,7 +65,13 @@ def sky_map(day, target="Mrk 421", east=0.5, north=0.25, **fields):
     significance = np.zeros((9, 9))
     significance[4 + round(north / 0.25), 4 + round(east / 0.25)] = 12
     source = ThetaSquared(
-        target=target, ra=east, dec=north, step=0.01, counts=[40, 9, 4], background=[5] * 3, cut=0.01
+        target=target,
+        ra=east,
+        dec=north,
+        step=0.01,
+        counts=[40, 9, 4],
+        background=[5] * 3,
+        cut=0.01,
     )
     start, stop = iso_time(T0 + day * DAY), iso_time(T0 + day * DAY + 100)
     return SkyMap(

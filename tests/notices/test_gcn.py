@@ -73,3 +73,21 @@ def test_values_are_in_gcns_units(alert):
             "alpha": 2.2,
         },
     }
+
+
+def test_a_blind_find_carries_its_localisation_and_link(validator, alert):
+    find = replace(alert, triggers=["field"], position_error=0.03)
+    notice = gcn_notice(find, "current", CREATED, "https://example.org/a.html")
+    validator.validate(notice)
+    assert (notice["ra_dec_error"], notice["containment_probability"]) == (0.03, 0.68)
+    assert notice["trigger_type"] == "image"
+    assert notice["data_archive_page"] == "https://example.org/a.html"
+
+
+def test_the_flux_follows_the_threshold_and_the_power_law_is_the_fitted_one(validator, alert):
+    fluxes = {"integral_flux": 3e-10, "integral_flux_error": 2e-11, "power_law_flux": 5e-11}
+    notice = gcn_notice(replace(alert, threshold_energy=0.3, **fluxes), "current", CREATED)
+    validator.validate(notice)
+    assert (notice["flux"], notice["flux_spectral_band"][0]) == (3e-10, pytest.approx(3e8))
+    assert notice["power_law"]["amplitude"] == pytest.approx(5e-11 * 1.2 / 1e9, rel=1e-3, abs=0)
+    assert "flux" not in gcn_notice(replace(alert, flux_upper_limit=1e-10), "current", CREATED)

@@ -1,7 +1,8 @@
 import pytest
 from msgspec.structs import fields, replace
 
-from flarewatch.notices.wording import describe, facts, rounded, with_error
+from flarewatch.data.records import ChangedEnergies
+from flarewatch.notices.wording import describe, facts, headline, rounded, with_error
 
 
 def test_an_alert_says_which_source_since_when_how_bright_and_how_sure(alert):
@@ -66,3 +67,46 @@ def test_with_error(value, error, text):
 )
 def test_false_alarms_are_counted_in_observing_time(alert, per_year, text):
     assert text in facts(replace(alert, false_alarms_per_year=per_year))["How sure"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "news", "start", "end"),
+    [
+        ("initial", "flare", "FLARE:", "UTC"),
+        ("initial", "new source", "FLARE:", "new source"),
+        ("update", "confirmed", "FLARE UPDATE:", "confirmed"),
+        ("update", "brighter", "FLARE UPDATE:", "brightened"),
+        ("update", "fainter", "FLARE UPDATE:", "faded"),
+        ("update", "night", "FLARE UPDATE:", "summary of the night"),
+        ("end", "quiet", "EPISODE ENDED:", "quiet again"),
+        ("end", "unobserved", "EPISODE ENDED:", "may still be bright"),
+        ("end", "new level", "EPISODE ENDED:", "usual level now"),
+    ],
+)
+def test_the_headline_alone_tells_the_news(alert, kind, news, start, end):
+    text = headline(replace(alert, type=kind, news=news))
+    assert text.startswith(start) and text.endswith(end)
+
+
+def test_a_blind_find_gives_its_error_and_counterpart(alert):
+    find = replace(alert, triggers=["field"], position_error=0.034)
+    assert "search of the field" in facts(find)["Why"]
+    assert "within 0.034 deg (68%); no listed TeV source" in facts(find)["Position"]
+    assert "M 87 lies there" in facts(replace(find, counterpart="M 87"))["Position"]
+
+
+def test_fluxes_follow_the_threshold_and_say_what_is_covered(alert):
+    fluxes = {"integral_flux": 3e-10, "integral_flux_error": 2e-11, "extrapolated": True}
+    text = facts(replace(alert, threshold_energy=0.3, **fluxes))["Brightness"]
+    assert text.endswith("rate; (3.0 +- 0.2)e-10 cm-2 s-1 above 300 GeV (extrapolated)")
+    covered = replace(alert, covered_energy=2.0, covered_flux=2e-11, covered_flux_error=3e-12)
+    assert facts(covered)["Covered"] == "(2.0 +- 0.3)e-11 cm-2 s-1 above 2 TeV"
+    limit = facts(replace(alert, flux_upper_limit=8e-11))["Brightness"]
+    assert limit.endswith("below 8.0e-11 cm-2 s-1 above 1 TeV")
+
+
+def test_the_energies_that_changed_and_the_link_are_named(alert):
+    changed = ChangedEnergies(e_min=2, e_max=None, factor=3.1)
+    text = describe(replace(alert, changed_energies=changed), "https://example.org/a.html")
+    assert "gamma rays above 2 TeV gained 3.1 times on the rest" in text
+    assert text.endswith("Plots:      https://example.org/a.html")

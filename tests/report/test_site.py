@@ -1,4 +1,3 @@
-import re
 import shutil
 from pathlib import Path
 
@@ -31,7 +30,7 @@ HISTORY = [
     *night(7),
     alert(4, news="flare"),
     alert(7, 1100, type="end", news="quiet", reason="it is back at its quiet level"),
-    sky_map(4, episode="episode/1", alert="episode/1-4-100"),
+    sky_map(5, episode="episode/1", alert="episode/1-4-100"),
     *night(0, 0.1, target="Faint"),
     *night(0, 2.0, target="Bright"),
 ]
@@ -79,7 +78,7 @@ def test_a_sources_page_joins_its_telescopes_and_spellings(history):
     assert "2.0 h in 6 nights" in text
     assert "Bayesian blocks|3, over 6 nights|" in text
     assert "Fractional variability|0.78 +- 0.02|" in text
-    assert re.search(r"Fastest doubling\|23\.6 h \+- 1\.7 h, falling from 2026-01-20", text)
+    assert "Fastest doubling|23.6 h +- 7%, falling from 2026-01-20" in text
 
 
 def test_an_episodes_page_has_what_a_shifter_needs(history):
@@ -163,7 +162,7 @@ def test_figures_one_by_one():
 
 
 def test_a_map_has_east_on_the_left_and_its_source_on_the_excess():
-    [axes] = Figures(Results.of(HISTORY, {})).sky_map(night="2026-01-19").axes
+    [axes] = Figures(Results.of(HISTORY, {})).sky_map(night="2026-01-20").axes
     [image], [circle] = axes.images, axes.patches
     assert axes.xaxis_inverted()
     x, y = axes.transData.transform(circle.center)

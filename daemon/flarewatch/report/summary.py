@@ -133,7 +133,7 @@ def variability_facts(found: Variability, points: str) -> dict[str, str]:
     if doubling := found.doubling:
         first, second = found.records[doubling.first : doubling.first + 2]
         ends = " to ".join(iso_time(middle(r))[:16].replace("T", " ") for r in (first, second))
-        pace = f"{duration(doubling.time.value)} +- {duration(doubling.time.error)}"
+        pace = f"{duration(doubling.time.value)} +- {doubling.time.error / doubling.time.value:.0%}"
         facts["Fastest doubling"] = (
             f"{pace}, {'rising' if doubling.rising else 'falling'} from {ends}"
         )
