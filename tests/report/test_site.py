@@ -92,8 +92,8 @@ def test_an_episodes_page_has_what_a_shifter_needs(history):
     ("fields", "green"),
     [
         ({}, True),
-        ({"baseline": replace(QUIET, origin="learned")}, True),
-        ({"baseline": replace(QUIET, origin="learned"), "closed": False}, False),
+        ({"baseline": replace(QUIET, origin="learned", nights=2)}, True),
+        ({"baseline": replace(QUIET, origin="learned")}, False),
         ({"state": "learning"}, False),
         ({"evidence": None, "baseline": None}, False),
     ],

@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from flarewatch.data.messages import UNKNOWN, StreamKey
 from flarewatch.data.names import stream_name
-from flarewatch.data.nights import NIGHT_GAP
-from flarewatch.data.records import Alert, Night, Run, SkyMap, Window, iso_time, unix_time
+from flarewatch.data.nights import NIGHT_GAP, evening
+from flarewatch.data.records import Alert, Night, Run, SkyMap, Window, unix_time
 from flarewatch.results import Results
 
 Measured = TypeVar("Measured", bound=Window)
@@ -91,7 +91,7 @@ class Observations:
         """Of a night's evening."""
         if self.night_records:
             return self.night_records[0].night
-        return iso_time(self.start - 12 * 3600)[:10]
+        return evening(self.start)
 
     @cached_property
     def nights(self) -> list["Observations"]:

@@ -98,7 +98,8 @@ def level(record: Window | Alert) -> str:
             text = f"{rounded(record.flux_crab)} Crab, or {text}"
     else:
         measured = record.integral_flux, record.integral_flux_error
-        text = flux_text(*measured, record.integral_flux_upper_limit, record.threshold_energy or 1)
+        limit = record.integral_flux_upper_limit if isinstance(record, Window) else None
+        text = flux_text(*measured, limit, record.threshold_energy or 1)
     return f"{text} (extrapolated)" if record.extrapolated else text
 
 
@@ -106,8 +107,10 @@ def covered_flux(record: Window | Alert) -> str:
     """The flux above an energy that the data reach; empty where `level` gives just that."""
     if record.covered_flux is None or record.covered_energy in (None, record.threshold_energy):
         return ""
-    measured = record.covered_flux, record.covered_flux_error, record.covered_flux_upper_limit
-    return flux_text(*measured, record.covered_energy or 1)
+    limit = record.covered_flux_upper_limit if isinstance(record, Window) else None
+    return flux_text(
+        record.covered_flux, record.covered_flux_error, limit, record.covered_energy or 1
+    )
 
 
 def flux_text(flux: float | None, error: float | None, limit: float | None, energy: float) -> str:

@@ -48,7 +48,7 @@ class LivePages:
         page = build()
         if picture_name:
             picture = _closest(picture_name, page)
-            return picture and (self._draw(picture), PNG)
+            return (self._draw(picture), PNG) if picture else None
         # A picture's path names its page, so that any process can tell what it shows.
         stem = path.removesuffix(".html") or "index"
         return page.html("./", address=lambda p: f"{stem}_{p.name}", served=True).encode(), HTML

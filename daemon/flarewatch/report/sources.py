@@ -29,7 +29,7 @@ ONE_SIDED_95 = 1.645
 
 
 class NightTotal(NamedTuple):
-    """One telescope's night, the sum of its data, and the live seconds of it that were watched."""
+    """One telescope's night, the sum of its data, and the share of it that was watched."""
 
     night: Observations
     total: Window
@@ -76,7 +76,7 @@ class Source:
     @cached_property
     def nights(self) -> list[NightTotal]:
         nights = [
-            NightTotal(night, night_total(night), watched_seconds(night, first=n == 0))
+            NightTotal(night, night_total(night), _watched_share(night, first=n == 0))
             for stream in self.streams
             for n, night in enumerate(stream.nights)
         ]
@@ -127,25 +127,22 @@ def group_by_source(streams: Iterable[Observations]) -> dict[str, list[Observati
 
 def watched_share(nights: Sequence[NightTotal]) -> float:
     live = sum(entry.total.livetime for entry in nights)
-    return min(sum(entry.watched for entry in nights) / live, 1) if live else 0.0
+    return sum(entry.watched * entry.total.livetime for entry in nights) / live if live else 0.0
 
 
-def watched_seconds(night: Observations, first: bool) -> float:
-    """The live time in which the flare search ran against a reference from other data."""
-    # Release 0.1.0, which wrote no record of a night, called a source quiet by its first minutes.
-    unproven = first and not night.night_records
+def _watched_share(night: Observations, first: bool) -> float:
+    """Of the live time, that in which the flare search ran against a reference from other data."""
 
     def watched(record: Window) -> bool:
         if record.evidence is None or record.baseline is None:
             return False
-        if record.baseline.origin == "learned" and unproven:
-            return False
+        if first and record.baseline.origin == "learned" and not record.baseline.nights:
+            return False  # Release 0.1.0 called a source quiet by its own first minutes.
         return record.state != "learning"
 
     records: Sequence[Window] = night.windows or night.runs or night.night_records
     live = sum(record.livetime for record in records)
-    share = sum(record.livetime for record in records if watched(record)) / live if live else 0
-    return share * night_total(night).livetime
+    return sum(record.livetime for record in records if watched(record)) / live if live else 0.0
 
 
 def night_total(night: Observations) -> Window:

@@ -170,9 +170,11 @@ def quality_facts(target: Observations, status: Status | None) -> dict[str, str]
 def baseline_text(baseline: BaselineRecord | None) -> str:
     if baseline is None:
         return "not known"
-    if baseline.origin == "catalogue" and baseline.flux == 0:
+    if baseline.origin == "catalogue" and not (baseline.flux or baseline.rate):
         return "no source is listed here, so any emission is news"
-    parts: list[str] = [baseline.origin]
+    parts = [
+        f"learned from {counted(baseline.nights, 'night')}" if baseline.nights else baseline.origin
+    ]
     if baseline.flux is not None:
         flux = f"{baseline.flux:.1e} cm-2 s-1 above 1 TeV"
         parts.append(f"{rounded(baseline.flux / CRAB_FLUX)} Crab, or {flux}")

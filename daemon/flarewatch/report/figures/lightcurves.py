@@ -73,8 +73,8 @@ def long_term_light_curve(axes: Axes, source: Source) -> None:
         ends = [(found.records[b.first].start, found.records[b.last].stop) for b in found.blocks]
         time = days(unix_time(end) for pair in ends for end in pair).reshape(-1, 2)
         flux = [block.flux.value / scale.unit for block in found.blocks]
-        style = {"color": BLUE, "lw": 5, "alpha": 0.45, "capstyle": "projecting"}
-        axes.hlines(flux, *time.T, label="Bayesian blocks", **style)
+        bars = axes.hlines(flux, time[:, 0], time[:, 1], BLUE, lw=5, alpha=0.45)
+        bars.set(label="Bayesian blocks", capstyle="projecting")  # A single night shows too.
     shade_episodes(axes, [episode for episode, _ in source.episodes])
     axes.axhline(0, color=GREY, lw=0.5)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

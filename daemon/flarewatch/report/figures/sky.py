@@ -32,7 +32,7 @@ def significance_map(axes: Axes, sky: SkyMap) -> None:
         norm=TwoSlopeNorm(0, -NOISE, top),
         interpolation="nearest",
     )
-    ticks = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, top)
+    ticks = np.array(MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, top))
     beside = axes.inset_axes((1.04, 0, 0.05, 1))
     axes.figure.colorbar(
         shown, beside, ticks=[-NOISE, *ticks[ticks <= top]], label="sigma, before trials"
