@@ -24,6 +24,9 @@ PSF_RADII: Floats = np.geomspace(0.005, 2.5, 64)
 PSF_ENERGIES: Floats = grid.EDGES[::4]
 """True log10(E / TeV)."""
 
+ON_RADIUS = 0.11
+"""Degrees, where nothing else is said. It holds three quarters of a point source in an array."""
+
 OFFSET_MARGIN = 0.25
 """Degrees beyond its offset axis that a response is still trusted, as one-bin axes need."""
 

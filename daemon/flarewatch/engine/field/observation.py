@@ -4,13 +4,12 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-from msgspec import Struct, field, structs
+from msgspec import Struct, field
 
-from csea.arrays import Floats, Integers, Mask
+from csea.arrays import Floats, Mask
 from flarewatch.data.field import Position
-from flarewatch.data.messages import RunStart, StreamKey
-from flarewatch.engine.conditions import USUAL_OFFSET, Conditions
-from flarewatch.engine.dataset import OnOffDataset
+from flarewatch.data.messages import UNKNOWN, RunStart, StreamKey
+from flarewatch.engine.conditions import USUAL_OFFSET
 from flarewatch.engine.field.acceptance import RadialAcceptance, clear_areas
 from flarewatch.engine.field.aperture import Aperture, on_radius
 from flarewatch.engine.field.pointing import PointingEstimate
@@ -42,6 +41,7 @@ SAMPLED_DIRECTIONS = 64
 OUTSIDE_REGIONS = "outside the regions"
 OUTSIDE_SAFE_RANGE = "outside the safe energy range"
 MISPOINTED = "the events lie far from the stated pointing, which cannot be right"
+NO_POSITION = 'the target has no known position. Give `ra` and `dec` under [targets."{}"]'
 NO_TARGET = "no known source lies in the field, so it was only searched"
 
 SourceSteps = list[tuple[str, Step]]
@@ -124,7 +124,7 @@ class FieldObservation(Struct, dict=True):
         if self.acceptance.update(offsets[background], self._clear_areas * step.new.livetime):
             self._apertures = None
         if self._apertures is None:
-            self._apertures = self._place_apertures(settings, view, step.announcement)
+            self._apertures = self._place_apertures(settings, view, step)
         steps: SourceSteps = []
         for aperture in self._apertures:
             made = self._cut_one(settings, aperture, step, places, offsets)
@@ -172,15 +172,16 @@ class FieldObservation(Struct, dict=True):
         return estimate.position
 
     def _place_apertures(
-        self, settings: FieldSettings, view: FieldView, run: RunStart | None
+        self, settings: FieldSettings, view: FieldView, step: Slice
     ) -> list[Aperture]:
         apertures = []
         self.problem = None
+        if view.target is None and self.target != UNKNOWN:
+            self.problem = NO_POSITION.format(self.target)
         for source in view.sources:
             offset, aperture = abs(view.place(source)), None
             if self._in_reach(view, source, offset):
-                configured = settings.analysis.selection.on_radius
-                radius = on_radius(source, configured, run and run.on_radius)
+                radius = on_radius(settings, source, step)
                 aperture = Aperture.of(source, view, radius, self.acceptance)
             if aperture is not None:
                 apertures.append(aperture)
@@ -219,13 +220,9 @@ class FieldObservation(Struct, dict=True):
         dropped = self.dropped[source.name]
         dropped[OUTSIDE_REGIONS] = dropped.get(OUTSIDE_REGIONS, 0) + len(places) - len(safe)
         dropped[OUTSIDE_SAFE_RANGE] = dropped.get(OUTSIDE_SAFE_RANGE, 0) + len(safe) - len(rows)
-        cell, cells = sky.cell[rows], len(conditions.usable)
-        on_off = np.bincount(cell + cells * ~on, minlength=2 * cells).reshape(2, cells)
         if settings.keep_events:
-            steps.append(EventsCounted(sky.time[rows], on, cell))
-        dataset = _filled(step.dataset, on_off, alpha, conditions)
-        late = step.late and _filled(step.late, on_off, alpha, conditions)
-        return [*steps, replace(step, dataset=dataset, alpha=alpha, late=late, sky=None)]
+            steps.append(EventsCounted(sky.time[rows], on, sky.cell[rows]))
+        return [*steps, aperture.measured(step, sky.cell[rows], on)]
 
     def _opening(
         self, settings: FieldSettings, source: FieldSource, step: Slice, alpha: float
@@ -234,18 +231,3 @@ class FieldObservation(Struct, dict=True):
         run = step.announcement or RunStart(stream, 0, self.start)
         run = replace(run, stream=stream, alpha=alpha, ra=source.ra, dec=source.dec)
         return RunOpened(self.name, self.start, run)
-
-
-def _filled(
-    exposure: OnOffDataset, on_off: Integers, alpha: float, conditions: Conditions
-) -> OnOffDataset:
-    dataset = OnOffDataset.of_slice(
-        exposure.start,
-        exposure.stop,
-        on_off,
-        alpha,
-        exposure.livetime,
-        conditions,
-        exposure.estimated,
-    )
-    return structs.replace(dataset, airmass_seconds=exposure.airmass_seconds)
