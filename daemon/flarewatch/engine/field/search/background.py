@@ -1,0 +1,105 @@
+"""The background of one observation, learned from its own events outside the known sources."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from csea.arrays import Floats, Integers
+from csea.sky.acceptance import fit_acceptance
+from csea.sky.halo import lasting_halo
+from csea.sky.pixels import BAND_EDGES, BANDS, PIXEL, Pixels
+from flarewatch.engine.field.search.layout import Layout
+from flarewatch.engine.field.search.recent import PackedSlice, Placed, placed
+
+REFIT_GROWTH = 0.35
+"""The model is fitted anew when its events have grown by this part."""
+
+MEMORY_EVENTS = 50_000
+MEMORY_SECONDS = 2400.0
+"""Beyond either the counts are halved, since the field turns and the zenith angle changes."""
+
+INNER_FIELD = 1.5
+HARDER_THAN_BACKGROUND = 0.2
+"""A source is expected to have the spectrum of the inner field's background, hardened so much."""
+
+
+class BackgroundCounts(Struct):
+    """What the model is fitted to.
+
+    Attributes:
+        in_rings, in_blocks: The events outside the known sources, by energy band; fading.
+        in_pixels: All events of the observation.
+        events, seconds: The number and the live time of the former.
+    """
+
+    in_rings: Floats
+    in_blocks: Floats
+    in_pixels: Integers
+    events: float = 0.0
+    seconds: float = 0.0
+
+    @classmethod
+    def empty(cls, pixels: Pixels) -> "BackgroundCounts":
+        return cls(
+            np.zeros((BANDS, pixels.half), np.float32),
+            np.zeros((BANDS, pixels.blocks_across**2), np.float32),
+            np.zeros(pixels.side**2, np.int32),
+        )
+
+    def outgrown_by(self, events: int) -> bool:
+        return events > REFIT_GROWTH * self.events
+
+    def add(self, slices: Sequence[PackedSlice], layout: Layout) -> None:
+        if self.events > MEMORY_EVENTS or self.seconds > MEMORY_SECONDS:
+            self.in_rings, self.in_blocks = self.in_rings / 2, self.in_blocks / 2
+            self.events, self.seconds = self.events / 2, self.seconds / 2
+        pixels = layout.pixels
+        _, _, band, pixel = placed(slices, pixels)
+        np.add.at(self.in_pixels, pixel, np.int32(1))
+        counted = layout.counted[pixel]
+        band, pixel = band[counted], pixel[counted]
+        np.add.at(self.in_rings, (band, pixels.ring[pixel]), np.float32(1))
+        np.add.at(self.in_blocks, (band, pixels.block[pixel]), np.float32(1))
+        self.events += len(pixel)
+        self.seconds += sum(piece.livetime for piece in slices)
+
+
+class BackgroundModel:
+    """The fit to some counts, in the forms that the tests take. It needs at least one event.
+
+    Attributes:
+        rate: Counted events a second.
+        shares: The part of them that each pixel expects, also within the masks.
+        factors: On the acceptance in each pixel: 0 where events are not counted, and above 1 in
+            the lasting halo of a known source.
+        rim_shares: The weighted background in each source's mask, for each counted event.
+        band_weights: A source's expected share of events in each band, over the background's.
+    """
+
+    def __init__(self, counts: BackgroundCounts, layout: Layout) -> None:
+        self.layout, pixels = layout, layout.pixels
+        self.acceptance = fit = fit_acceptance(
+            counts.in_rings.astype(float), counts.in_blocks, layout.areas, layout.table
+        )
+        self.rate = counts.events / counts.seconds
+        self.shares = fit.map(pixels)
+        self.factors = layout.searched * fit.seen(pixels)
+        expected = self.expected(counts.in_pixels)
+        self.rim_shares = np.zeros(len(layout.sources))
+        for k, (near, ring, weights) in enumerate(layout.surroundings):
+            self.factors[near] *= lasting_halo(ring, counts.in_pixels[near], expected[near])[ring]
+            self.rim_shares[k] = max(weights @ self.shares[near], 1e-6)
+
+        inner = fit.rings[:, : round(INNER_FIELD / PIXEL)].mean(axis=1)
+        weights = inner * 10 ** (HARDER_THAN_BACKGROUND * BAND_EDGES[1:])
+        self.band_weights: Floats = weights / (weights @ fit.shares)
+
+    def at(self, events: Placed) -> Floats:
+        """The part of its band's events per square degree where each event is; 0 if not counted."""
+        density = self.acceptance.density(self.layout.pixels, events.band, events.pixel)
+        return np.asarray(density * self.factors[events.pixel])
+
+    def expected(self, counts: Integers) -> Floats:
+        """The background in each pixel of a map of counts."""
+        return np.asarray(self.shares * counts[self.factors > 0].sum())

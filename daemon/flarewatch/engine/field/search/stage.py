@@ -1,0 +1,103 @@
+"""One telescope's blind search: slices in; finds, likelihoods and maps out."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from flarewatch.data.nights import NIGHT_GAP
+from flarewatch.engine.field.search import likelihood, maps
+from flarewatch.engine.field.search.background import BackgroundCounts
+from flarewatch.engine.field.search.layout import Frame
+from flarewatch.engine.field.search.observation import Evidence, Find, ObservationSearch
+from flarewatch.engine.field.search.recent import placed
+from flarewatch.engine.field.view import FieldSettings, FieldSource, FieldView
+from flarewatch.engine.steps import Disowned, Slice, SliceLikelihood
+
+
+class FieldSearch(Struct):
+    """Searches each open observation, and hands its evidence on to the next on the same field.
+
+    Attributes:
+        carried: The evidence of the observation that closed last.
+    """
+
+    observations: dict[str, ObservationSearch] = {}
+    carried: Evidence | None = None
+
+    def update(self, settings: FieldSettings, view: FieldView, step: Slice) -> Find | None:
+        """Late events are not searched: their time has been judged without them."""
+        if not _is_searched(step):
+            return None
+        search = self._search(view, step.dataset.start)
+        threshold = settings.analysis.detection.hours_per_false_alarm * 3600
+        return search.update(search.layout(settings, view), step, threshold)
+
+    def weigh(self, source: FieldSource, step: Slice) -> SliceLikelihood | None:
+        """The likelihood of flares of a known source, in the slice that `update` has just had."""
+        latest = self.observations[step.observation].latest if _is_searched(step) else None
+        return latest and likelihood.weigh(latest, source)
+
+    def source_map(
+        self,
+        settings: FieldSettings,
+        view: FieldView,
+        source: FieldSource,
+        radius: float,
+        since: float,
+    ) -> tuple[float, dict[str, Any]] | None:
+        """When its data start, and the fields of a `SkyMap` around a source with this ON radius."""
+        if (search := self.observations.get(view.observation)) is None:
+            return None
+        layout = search.layout(settings, view)
+        slices = [piece for piece in search.recent.slices if piece.stop > since]
+        if not slices or (model := search.model(layout)) is None:
+            return None
+        counts = np.bincount(placed(slices, layout.pixels).pixel, minlength=len(layout.counted))
+        return min(s.start for s in slices), maps.source_map(model, counts, source, radius)
+
+    def run_map(
+        self, settings: FieldSettings, view: FieldView, radii: dict[FieldSource, float]
+    ) -> dict[str, Any] | None:
+        """The fields of a `SkyMap` of an observation that is about to close."""
+        if (search := self.observations.get(view.observation)) is None:
+            return None
+        layout = search.layout(settings, view)
+        search.learn(layout)
+        model = search.model(layout)
+        return model and maps.field_map(model, search.counts.in_pixels, radii)
+
+    def close(self, observation: str) -> None:
+        if (search := self.observations.pop(observation, None)) is not None:
+            self.carried = search.evidence
+
+    def disown(self, bad: Disowned) -> None:
+        """Forget what rests on bad data."""
+
+        def sound(evidence: Evidence) -> bool:
+            return bad.stop <= evidence.start or bad.start >= evidence.stop
+
+        self.observations = {name: s for name, s in self.observations.items() if sound(s.evidence)}
+        if self.carried is not None and not sound(self.carried):
+            self.carried = None
+
+    def _search(self, view: FieldView, time: float) -> ObservationSearch:
+        search = self.observations.get(view.observation)
+        if search is not None and search.suits(view):
+            return search
+        self.close(view.observation)
+        earlier, self.carried = self.carried, None
+        if earlier is not None and abs(time - earlier.stop) > NIGHT_GAP:
+            earlier = None
+        frame = Frame.around(view, earlier and earlier.frame)
+        evidence = Evidence.fresh(frame, time)
+        if earlier is not None and earlier.frame.anchor == frame.anchor:
+            statistic = frame.moved(earlier.statistic, earlier.frame)
+            evidence = Evidence(frame, statistic, earlier.start, earlier.stop)
+        search = ObservationSearch(evidence, BackgroundCounts.empty(frame.pixels))
+        self.observations[view.observation] = search
+        return search
+
+
+def _is_searched(step: Slice) -> bool:
+    return step.late is None and step.dataset.livetime > 0

@@ -1,0 +1,132 @@
+"""A sequential search for a point source anywhere in a field, from any moment on.
+
+There is a Shiryaev-Roberts statistic for each pixel and each source strength f, as in
+`csea.sequential`. It gains an allowance of 1 each live second, and an event of some energy band
+at x multiplies it by
+
+    (1 + f * PSF(x - pixel) / B(x)) / (1 + MARGIN * f)
+
+where B is the density of that band's background. Given the band, this has a mean of at most 1 as
+long as the true density stays below MARGIN * B. No rate enters, so neither a jump of the rate nor
+of the spectrum can fool it. Chance thus brings the mean over all pixels and strengths to T at most
+once in T live seconds, which pays for every trial in place, onset and duration.
+
+Importing this module loads numba.
+"""
+
+import numpy as np
+
+from csea.arrays import Floats, Integers
+from csea.regression.scoring import compiled
+from csea.sky.pixels import PIXEL
+from csea.sky.psf import SQUARED_STEP
+from csea.sky.strengths import HIGHEST_EVIDENCE, MARGIN, STRENGTHS
+
+PAST_THE_PEAK = 0.05
+SMALLEST_SCALE = 1e-9
+LARGEST_VALUE = np.float32(1e37)
+
+DROPPED_BITS = 14
+"""The statistics keep three digits, which halves their stored size."""
+
+
+def update(
+    statistic: Floats,
+    searched: Floats,
+    events: tuple[Floats, Floats, Floats, Integers, Floats],
+    livetime: float,
+    kernel: tuple[Floats, Floats],
+    band_weights: Floats,
+    threshold: float,
+) -> float:
+    """Advances `statistic` in place by a few seconds, and returns its mean's highest value.
+
+    Once above the threshold, it stops soon after the peak, so that it still shows the source.
+
+    Args:
+        statistic: Shape (strengths, pixels), in single precision.
+        searched: 1 for each pixel that is searched, else 0.
+        events: How far into these seconds each came (0 to 1), x, y, band and B. Those whose B is
+            0 are skipped.
+        kernel: `PointSpread.kernel`.
+        band_weights: A source's share of events in each band over the background's.
+    """
+    sums = (statistic @ searched).astype(float)
+    pixels = float(np.count_nonzero(searched))
+    strengths = band_weights[:, None] * STRENGTHS
+    return float(
+        _update(statistic, searched, pixels, sums, *events, livetime, *kernel, strengths, threshold)
+    )
+
+
+@compiled
+def _settle(values: Floats, searched: Floats, scale: float, allowance: float) -> None:
+    factor, added = np.float32(scale), np.float32(allowance * scale)
+    for i in range(len(values)):
+        values[i] = (values[i] * factor + added) * searched[i]
+    bits = values.view(np.uint32)
+    for i in range(len(bits)):
+        bits[i] = (bits[i] + np.uint32(1 << DROPPED_BITS - 1)) & np.uint32(2**32 - 2**DROPPED_BITS)
+
+
+@compiled
+def _update(
+    statistic: Floats,
+    searched: Floats,
+    pixels: float,
+    sums: Floats,
+    progress: Floats,
+    x: Floats,
+    y: Floats,
+    bands: Integers,
+    background: Floats,
+    livetime: float,
+    psf: Floats,
+    reach: Floats,
+    strengths: Floats,
+    threshold: float,
+) -> float:
+    # What all pixels share is applied last: a statistic is scale * (stored + allowance).
+    n = len(STRENGTHS)
+    scale, allowance = np.ones(n), np.zeros(n)
+    side = round(len(searched) ** 0.5)
+    half = side // 2
+    near, ratios = np.empty(side * side, np.uint32), np.empty(side * side, np.float32)
+    now = peak = 0.0
+    for event in range(len(x)):
+        if background[event] <= 0:
+            continue
+        band, found = bands[event], 0
+        column, row = x[event] / PIXEL + half, y[event] / PIXEL + half
+        span, inverse = reach[band] / PIXEL, 1 / background[event]
+        for j in range(max(int(row - span) + 1, 0), min(int(row + span) + 1, side)):
+            chord = max(span * span - (j - row) ** 2, 0.0) ** 0.5
+            for i in range(max(int(column - chord) + 1, 0), min(int(column + chord) + 1, side)):
+                step = int(((j - row) ** 2 + (i - column) ** 2) * (PIXEL**2 / SQUARED_STEP))
+                near[found] = j * side + i
+                density = psf[band, min(step, psf.shape[1] - 1)]
+                ratios[found] = density * inverse * searched[j * side + i]
+                found += 1
+        mean, moment = 0.0, min(max(progress[event] * livetime, now), livetime)
+        for k in range(n):
+            values = statistic[k]
+            allowance[k] += (moment - now) / scale[k]
+            strength, shared = np.float32(strengths[band, k]), np.float32(allowance[k])
+            gained = np.float32(0)
+            for m in range(found):
+                gain = min((values[near[m]] + shared) * strength * ratios[m], LARGEST_VALUE)
+                values[near[m]] += gain
+                gained += gain
+            sums[k] += gained
+            scale[k] /= 1 + MARGIN * strengths[band, k]
+            mean += scale[k] * (sums[k] / pixels + allowance[k]) / n
+            if scale[k] < SMALLEST_SCALE:
+                _settle(values, searched, scale[k], allowance[k])
+                sums[k] = scale[k] * (sums[k] + pixels * allowance[k])
+                scale[k], allowance[k] = 1.0, 0.0
+        now, peak = moment, max(peak, mean)
+        if peak >= HIGHEST_EVIDENCE or (peak >= threshold and mean < PAST_THE_PEAK * peak):
+            break
+    for k in range(n):
+        _settle(statistic[k], searched, scale[k], allowance[k] + (livetime - now) / scale[k])
+    return peak

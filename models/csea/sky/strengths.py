@@ -1,0 +1,12 @@
+"""The sources that `csea.sky.scan` looks for, and its limits. They need no numba."""
+
+import numpy as np
+
+STRENGTHS = np.array([0.001, 0.0035, 0.012, 0.045, 0.18, 0.8])
+"""A source's events for each background event in the whole field: from a night to seconds."""
+
+MARGIN = 1.08
+"""The background model may be this much too low."""
+
+HIGHEST_EVIDENCE = 1e18
+"""Seconds. The search stops here, well within the range of single precision."""
