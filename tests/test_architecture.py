@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 
 ENGINE_MAY_IMPORT = (
     *("bisect", "collections", "dataclasses", "datetime", "enum", "functools", "hashlib"),
-    *("itertools", "math", "typing", "weakref", "zlib"),
+    *("itertools", "math", "operator", "typing", "weakref", "zlib"),
     *("csea", "msgspec", "numba", "numpy", "river", "scipy"),
     *("flarewatch.engine", "flarewatch.config", "flarewatch.data"),
 )

@@ -2,6 +2,7 @@
 
 import tomllib
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -26,18 +27,23 @@ class Config(Analysis, frozen=True):
     notices: Notices = Notices()
 
 
+def config_from(tables: dict[str, Any], folder: Path) -> Config:
+    """The settings in a file's tables. Relative paths start at `folder`."""
+    return msgspec.convert(
+        spell_choices(tables, msgspec.inspect.type_info(Config)),
+        Config,
+        strict=False,  # a number may be in quotes
+        dec_hook=lambda _, relative: folder / relative,
+    )
+
+
 def load_config(path: Path | None) -> Config:
     """Read a TOML file; without one, every key has its default."""
     if path is None:
         return Config()
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return msgspec.convert(
-            spell_choices(tables, msgspec.inspect.type_info(Config)),
-            Config,
-            strict=False,  # a number may be in quotes
-            dec_hook=lambda _, relative: path.absolute().parent / relative,
-        )
+        return config_from(tables, path.absolute().parent)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the --config path.") from error
     except (ValueError, msgspec.ValidationError) as error:

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from flarewatch.config.section import Positive, Section
-from flarewatch.config.targets import Target
+from flarewatch.config.targets import Target, target_settings
 from flarewatch.config.windows import Windows
 from flarewatch.data.names import plain_name
 
@@ -32,5 +32,4 @@ class Analysis(Section, frozen=True):
             raise ValueError("two [targets] tables name the same target")
 
     def target(self, name: str) -> Target:
-        matches = (t for key, t in self.targets.items() if plain_name(key) == plain_name(name))
-        return next(matches, Target())
+        return target_settings(self.targets, name)

@@ -3,6 +3,6 @@
 Equal input gives equal records, however the events are batched: a replay equals the live run.
 """
 
-from flarewatch.engine.engine import MAX_NAME_LENGTH, Engine
+from flarewatch.engine.engine import FIELD, MAX_NAME_LENGTH, MAX_STREAMS, Engine
 
-__all__ = ["MAX_NAME_LENGTH", "Engine"]
+__all__ = ["FIELD", "MAX_NAME_LENGTH", "MAX_STREAMS", "Engine"]

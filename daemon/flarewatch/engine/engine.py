@@ -1,59 +1,51 @@
-"""The engine's front: it takes each message through its stream's intake and analysis."""
+"""The engine's front: it takes each message through its intake, its field and the analyses."""
 
-import math
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec import structs
 
 from csea.model import Model
 from flarewatch.config.analysis import Analysis
+from flarewatch.config.targets import catalogue_for
+from flarewatch.data import messages
 from flarewatch.data.errors import InputError
-from flarewatch.data.messages import (
-    EARLIEST_TIME,
-    LATEST_TIME,
-    BadData,
-    EndOfInput,
-    Events,
-    Message,
-    RunStart,
-    StreamKey,
-)
+from flarewatch.data.messages import EARLIEST_TIME, LATEST_TIME, Events, Message, StreamKey
 from flarewatch.data.names import plain_name
 from flarewatch.data.records import Record, State, Status
-from flarewatch.engine import state
+from flarewatch.engine import state, steps
 from flarewatch.engine.context import Context
+from flarewatch.engine.field import FieldAnalysis, FieldSettings
 from flarewatch.engine.intake import Intake
+from flarewatch.engine.naming import StreamNames
 from flarewatch.engine.reference import Baseline
 from flarewatch.engine.spectra import ContributionLog, Contributions
-from flarewatch.engine.steps import Step
 from flarewatch.engine.stream import Accumulation, StreamAnalysis
 
 MAX_STREAMS = 10_000
 MAX_NAME_LENGTH = 200
 
+FIELD = ""
+"""The target under which the state of a telescope's fields of view is stored."""
 
-class Stream:
-    """One stream's stages, and the settings that they work under."""
+STILL_IN_THE_FIELD = 60.0  # s since a source's latest slice
 
-    def __init__(self, context: Context, intake: Intake, analysis: StreamAnalysis) -> None:
-        self.context, self.intake, self.analysis = context, intake, analysis
-        self._checked: tuple[Context, str] | None = None
+_BEGINS_AN_ANALYSIS = (steps.RunOpened, steps.Slice, steps.RunClosed, steps.SourceFound)
 
-    def check(self, events: Events, context: Context) -> None:
-        """Refuse events that are unusable in this context, before anything has changed."""
-        if len(events):
-            conditions = self.intake.check(context, events)
-            if self._checked != (context, conditions.cells):
-                self.analysis.check(context, conditions)
-                self._checked = context, conditions.cells
 
-    def update(self, message: Message) -> list[Record]:
-        return self.analyse(self.intake.update(self.context, message))
+@dataclass(eq=False, kw_only=True)
+class Stream(state.Stages):
+    """One stream's stages, and the settings that they work under.
 
-    def analyse(self, steps: Iterable[Step]) -> list[Record]:
-        return [record for step in steps for record in self.analysis.update(self.context, step)]
+    Attributes:
+        outdated: Whether a new model or new windows wait for its open counts to be closed.
+        checked: The context and the cells for which its baseline is known to be usable.
+    """
+
+    context: Context
+    outdated: bool = False
+    checked: tuple[Context, str] | None = None
 
 
 class Engine:
@@ -74,29 +66,54 @@ class Engine:
         sum_only: bool = False,
     ) -> None:
         self.streams: dict[StreamKey, Stream] = {}
+        self._fields: dict[StreamKey, FieldAnalysis] = {}
         self._keep_events, self._sum_only = keep_events, sum_only
-        self._outdated: set[StreamKey] = set()
+        self._changed: set[StreamKey] = set()
+        self._analysed: dict[StreamKey, None] = {}
         self.reconfigure(analysis, model, baselines)
+
+    def stream_of(self, key: StreamKey) -> StreamKey:
+        """The key of the stream that a message with this spelling belongs to."""
+        return self._names.key_of(key)
+
+    @property
+    def analyses(self) -> dict[StreamKey, StreamAnalysis]:
+        """Those of the sources. A stream that only brings a field's events has none."""
+        return {key: s.analysis for key, s in self.streams.items() if s.analysis is not None}
+
+    @property
+    def stored_keys(self) -> list[StreamKey]:
+        """All keys that have a snapshot: the streams, and each telescope's fields of view."""
+        return [*self.streams, *(key for key, field in self._fields.items() if _in_use(field))]
 
     def process(self, message: Message) -> list[Record]:
         """Raises `InputError` for a message that cannot be used, which then has no effect."""
-        self._check(message)
+        _check(message)
         key = message.stream
-        if key not in self.streams and not isinstance(message, Events | RunStart):
-            return []
-        stream = self.streams.get(key) or self._new_stream(key)
-        if key in self._outdated:
-            if isinstance(message, RunStart):
-                return [*self._take_over(stream), *stream.update(message)]
-            if isinstance(message, Events) and not stream.intake.in_run:
-                return self._take_over_within(stream, message)
-        if isinstance(message, Events):
-            stream.check(message, stream.context)
-        self.streams[key] = stream
-        return stream.update(message)
+        if not (isinstance(message, messages.Tick | messages.EndOfInput) and key in self.streams):
+            key = self.stream_of(key)
+        stream = self.streams.get(key)
+        if stream is None or stream.intake is None:
+            if not isinstance(message, Events | messages.RunStart):
+                return self._disown_source(key, message)
+            stream = stream or self._new_stream(key)
+        intake = stream.intake or self._new_intake()
+        if isinstance(message, Events) and len(message):
+            changes_now = stream.outdated and not intake.in_run
+            context = self._context(key) if changes_now else stream.context
+            self._check_events(stream, intake, message, context)
+        if stream.intake is None:
+            stream.intake = intake
+            self._add(key, stream)
+        if stream.outdated and isinstance(message, messages.RunStart):
+            return [*self._take_over(stream), *self._update(stream, message)]
+        if stream.outdated and isinstance(message, Events) and not intake.in_run:
+            return self._take_over_within(stream, message)
+        return self._update(stream, message)
 
     def finish(self) -> list[Record]:
-        return [record for key in self.streams for record in self.process(EndOfInput(key))]
+        ends = [messages.EndOfInput(key) for key in self.streams]
+        return [record for end in ends for record in self.process(end)]
 
     def reconfigure(
         self,
@@ -105,120 +122,286 @@ class Engine:
         baselines: Mapping[StreamKey, Baseline] | None,
     ) -> None:
         """A new model or window length waits for the end of an announced run."""
-        self._analysis, self._model, self._baselines = analysis, model, baselines or {}
-        self._outdated.clear()
+        self._analysis, self._model = analysis, model
+        self._names = StreamNames(catalogue_for(analysis.targets))
+        self._field_settings: dict[str, tuple[StreamKey, FieldSettings]] = {}
+        self._baselines: dict[str, dict[str, Baseline]] = {}
+        for key, baseline in (baselines or {}).items():
+            telescope, source = self._names.identity(key)
+            self._baselines.setdefault(source, {})[telescope] = baseline
         for key, stream in self.streams.items():
+            self._names.add(key)
             self._attach(key, stream, stream.context.model)
 
     def status(self, key: StreamKey) -> Status:
         stream = self.streams[key]
-        intake, analysis = stream.intake, stream.analysis
-        condition: State = "not observing"
-        reason = intake.problem
-        if intake.blind:
-            condition = "degraded"
-        elif intake.observing:
-            condition, reason = analysis.state(stream.context, intake.sliced_until)
-        evidence, threshold = analysis.evidence(stream.context)
+        intake, problem = self._input_of(key, stream)
+        observing = intake is not None and intake.observing
+        condition: State = "degraded" if observing and problem else "not observing"
+        evidence, threshold = None, 0.0
+        if (analysis := stream.analysis) is not None:
+            evidence, threshold = analysis.evidence(stream.context)
+            if intake is not None and observing and not problem:
+                condition, problem = analysis.state(stream.context, intake.slicer.sliced_until)
+        accepted, dropped = stream.intake.counts() if stream.intake else (stream.counted, {})
         return Status(
             state=condition,
-            reason=reason,
-            clock=intake.now,
-            in_run=intake.in_run,
-            episode=analysis.episode_id,
+            reason=problem,
+            clock=stream.intake.now if stream.intake else stream.live_until or None,
+            in_run=intake is not None and intake.in_run,
+            episode=None if analysis is None else analysis.episode_id,
             evidence=evidence,
             evidence_threshold=threshold,
-            accepted=intake.accepted,
-            dropped=intake.dropped_by_reason,
+            accepted=accepted,
+            dropped=dropped,
         )
 
     def learned_baselines(self) -> dict[StreamKey, Baseline]:
-        learned = {key: s.analysis.learned_baseline for key, s in self.streams.items()}
+        learned = {key: analysis.learned_baseline for key, analysis in self.analyses.items()}
         return {key: baseline for key, baseline in learned.items() if baseline is not None}
 
     def take_contributions(self) -> list[Contributions]:
         """Those that have become final since the last call."""
-        logs = [stream.analysis.log for stream in self.streams.values()]
+        logs = [analysis.log for analysis in self.analyses.values()]
         return [done for log in logs if log is not None for done in log.take()]
 
-    def snapshot(self, key: StreamKey) -> bytes:
-        return state.pack(key, self.streams[key].intake, self.streams[key].analysis)
+    def take_changed(self) -> set[StreamKey]:
+        """The keys whose snapshots may have changed since the last call, also after an error."""
+        changed, self._changed = self._changed, set()
+        return changed
 
-    def restore(self, saved: bytes) -> StreamKey:
-        key, intake, analysis, other_model = state.unpack(saved, self._model)
-        stream = Stream(self._context(key), intake, analysis)
+    def take_history(self) -> list[tuple[StreamKey, str, bytes | None]]:
+        """The named chunks of history that have changed since the last call. None deletes one."""
+        keys, self._analysed = self._analysed, {}
+        return [
+            (key, name, chunk)
+            for key in keys
+            if (analysis := self.streams[key].analysis) is not None
+            for name, chunk in state.history.take(analysis)
+        ]
+
+    def snapshot(self, key: StreamKey) -> bytes:
+        """The state under one of the `stored_keys`, without its history."""
+        if key.target == FIELD:
+            return state.pack(key, state.Stages(field=self._fields[key]))
+        return state.pack(key, self.streams[key])
+
+    def restore(self, saved: bytes, history: Mapping[str, bytes] | None = None) -> StreamKey:
+        key, stages, other_model = state.unpack(saved, self._model)
+        if stages.field is not None:
+            self._fields[key] = stages.field
+            return key
+        stream = Stream(**vars(stages), context=self._context(key))
         self._attach(key, stream, self._model)
-        if other_model:
-            intake.forget_cells()
-            analysis.change_cells(stream.context)
-        analysis.recall_latest_window(stream.context)
+        if stream.intake is not None:
+            stream.intake.keep_events = self._keep_events
+            if other_model:
+                stream.intake.forget_cells(stream.context)
+        if (analysis := stream.analysis) is not None:
+            analysis.log = ContributionLog() if self._keep_events else None
+            state.history.restore(analysis, history or {})
+            if other_model:
+                analysis.change_cells(stream.context)
+            analysis.recall_latest_window(stream.context)
+            self._analysed[key] = None
+        # Release 0.1.0 could keep one source under two spellings. The one in use carries on.
+        twin = self.streams.get(self.stream_of(key))
         self.streams[key] = stream
+        if twin is None or _latest_time(twin) <= _latest_time(stream):
+            self._names.add(key)
         return key
 
-    def forget(self, key: StreamKey) -> None:
-        self.streams.pop(key, None)
-        self._outdated.discard(key)
+    def reset(self, key: StreamKey, history: Mapping[str, bytes]) -> None:
+        """Start a stream afresh, with nothing but this history."""
+        self.forget(key)
+        self._changed.add(key)
+        if key.target == FIELD:
+            self._fields[key] = FieldAnalysis()
+            return
+        stream = Stream(context=self._context(key))
+        stream.analysis = self._new_analysis(stream.context)
+        state.history.restore(stream.analysis, history)
+        self._add(key, stream)
 
-    def _check(self, message: Message) -> None:
-        new = message.stream not in self.streams
-        if new and len(self.streams) >= MAX_STREAMS:
-            raise InputError(f"more than {MAX_STREAMS} streams. Is `target` really a name?")
-        if new and max(map(len, message.stream)) > MAX_NAME_LENGTH:
-            raise InputError(f"a stream's name exceeds {MAX_NAME_LENGTH} characters.")
-        if isinstance(message, RunStart) and not EARLIEST_TIME <= message.start < LATEST_TIME:
-            raise InputError(f"run {message.run} starts at an impossible time. Give Unix seconds.")
-        if isinstance(message, BadData) and not message.start <= message.stop < LATEST_TIME:
-            raise InputError("bad data need a start and a later stop, in Unix seconds.")
+    def forget(self, key: StreamKey) -> None:
+        for kept in (self.streams, self._fields, self._analysed):
+            kept.pop(key, None)
+        self._changed.discard(key)
+        self._names.remove(key)
+
+    def _update(self, stream: Stream, message: Message) -> list[Record]:
+        assert stream.intake is not None
+        self._changed.add(stream.context.stream)
+        return self._analyse(stream, stream.intake.update(stream.context, message))
+
+    def _analyse(self, stream: Stream, made: list[steps.Step]) -> list[Record]:
+        """Take an intake's steps through its telescope's field to the sources' analyses."""
+        if not made:
+            return []
+        key, records = stream.context.stream, []
+        field_key, settings = self._settings_of_field(key.telescope)
+        field = self._fields.get(field_key) or self._fields.setdefault(field_key, FieldAnalysis())
+        if field.involves(key.target) or any(map(_concerns_a_field, made)):
+            self._changed.add(field_key)
+        for step in made:
+            update = field.update(settings, key.target, step)
+            for name, passed in update.steps:
+                source = key if name == key.target else self.stream_of(key._replace(target=name))
+                records += self._analyse_source(source, passed)
+            records += update.records
+        return records
+
+    def _analyse_source(self, key: StreamKey, step: steps.Step) -> list[Record]:
+        stream = self.streams.get(key)
+        if stream is None or stream.analysis is None:
+            if not isinstance(step, _BEGINS_AN_ANALYSIS):
+                return []
+            stream = stream or Stream(context=self._context(key))
+            stream.analysis = self._new_analysis(stream.context)
+            self._add(key, stream)
+        self._changed.add(key)
+        self._analysed[key] = None
+        records: list[Record] = []
+        if isinstance(step, steps.Slice):
+            stream.live_until = step.dataset.stop
+            if stream.intake is None:
+                stream.counted += round(step.new.n_on + step.new.n_off)
+        elif isinstance(step, steps.RunOpened) and stream.outdated and not _observing(stream):
+            records += self._renew(stream)
+        return records + stream.analysis.update(stream.context, step)
+
+    def _disown_source(self, key: StreamKey, message: Message) -> list[Record]:
+        """Of the messages for a source in another stream's field, only `bad_data` has a meaning."""
+        if key not in self.streams or not isinstance(message, messages.BadData):
+            return []
+        time = max(self.streams[key].live_until, message.stop)
+        bad = steps.Disowned(message.start, message.stop, message.reason, time)
+        return self._analyse_source(key, bad)
+
+    def _input_of(self, key: StreamKey, stream: Stream) -> tuple[Intake | None, str | None]:
+        """The intake that brings a stream's data at present, and what is wrong with them."""
+        field = self._fields.get(self._settings_of_field(key.telescope)[0])
+        intake, problem = stream.intake, None if field is None else field.problem(key.target)
+        if field is not None and not _observing(stream) and (name := field.input_of(key.target)):
+            feeding = self.streams.get(self.stream_of(key._replace(target=name)))
+            if feeding is not None and feeding.intake is not None:
+                behind = feeding.intake.slicer.sliced_until - stream.live_until
+                intake = feeding.intake if behind < STILL_IN_THE_FIELD else intake
+        return intake, (intake.problem if intake else None) or problem
+
+    def _check_events(
+        self, stream: Stream, intake: Intake, events: Events, context: Context
+    ) -> None:
+        """Refuse events that are unusable in this context, before anything has changed."""
+        conditions = intake.check(context, events)
+        if stream.checked != (context, conditions.cells):
+            (stream.analysis or self._new_analysis(context)).check(context, conditions)
+            stream.checked = context, conditions.cells
 
     def _context(self, key: StreamKey) -> Context:
-        telescope, target = map(plain_name, key)
-        by_telescope = {
-            plain_name(other.telescope): baseline
-            for other, baseline in self._baselines.items()
-            if plain_name(other.target) == target
-        }
+        telescope, source = self._names.identity(key)
+        by_telescope = self._baselines.get(source, {})
         fluxes = (baseline for baseline in by_telescope.values() if baseline.kind == "area")
         stored = by_telescope.get(telescope) or next(fluxes, None)
-        return Context(key, self._analysis, self._analysis.target(key.target), self._model, stored)
+        target = self._names.catalogue.settings(key.target)
+        return Context(key, self._analysis, target, self._model, stored)
+
+    def _settings_of_field(self, telescope: str) -> tuple[StreamKey, FieldSettings]:
+        if telescope not in self._field_settings:
+            settings = FieldSettings(telescope, self._analysis, keep_events=self._keep_events)
+            self._field_settings[telescope] = StreamKey(plain_name(telescope), FIELD), settings
+        return self._field_settings[telescope]
 
     def _new_stream(self, key: StreamKey) -> Stream:
+        if max(map(len, key)) > MAX_NAME_LENGTH or key.target == FIELD:
+            raise InputError(f"a stream's names must have 1 to {MAX_NAME_LENGTH} characters.")
         context = self._context(key)
+        if len(self.streams) >= MAX_STREAMS and not self._is_configured(key.target):
+            raise InputError(f"more than {MAX_STREAMS} streams. Is `target` really a name?")
+        return Stream(context=context)
+
+    def _is_configured(self, target: str) -> bool:
+        identity = self._names.catalogue.identity
+        return identity(target) in map(identity, self._analysis.targets)
+
+    def _new_intake(self) -> Intake:
+        intake = Intake()
+        intake.keep_events = self._keep_events
+        return intake
+
+    def _new_analysis(self, context: Context) -> StreamAnalysis:
         analysis = (Accumulation if self._sum_only else StreamAnalysis).start(context)
         analysis.log = ContributionLog() if self._keep_events else None
-        return Stream(context, Intake(), analysis)
+        return analysis
+
+    def _add(self, key: StreamKey, stream: Stream) -> None:
+        self.streams[key] = stream
+        self._names.add(key)
 
     def _attach(self, key: StreamKey, stream: Stream, model: Model | None) -> None:
         """Give the stream the current settings, but keep for now what its counts rest on."""
-        context, (length, step) = self._context(key), stream.analysis.window_settings
-        windows = structs.replace(self._analysis.windows, length=length, step=step)
-        if windows != self._analysis.windows or _model_id(model) != _model_id(self._model):
-            self._outdated.add(key)
+        stream.context, wanted = self._context(key), self._analysis.windows
+        windows = wanted
+        if stream.analysis is not None:
+            length, step = stream.analysis.window_settings
+            windows = structs.replace(wanted, length=length, step=step)
+        stream.outdated = windows != wanted or _model_id(model) != _model_id(self._model)
+        if stream.outdated:
             analysis = structs.replace(self._analysis, windows=windows)
-            context = replace(context, analysis=analysis, model=model)
-        stream.context = context
+            stream.context = replace(stream.context, analysis=analysis, model=model)
 
     def _take_over(self, stream: Stream) -> list[Record]:
         """Close what is open under the old model or windows. Episodes and baselines carry on."""
-        key = stream.context.stream
-        records = stream.update(EndOfInput(key))
-        self._outdated.discard(key)
-        stream.context = self._context(key)
-        stream.analysis.restart_windows(stream.context)
+        assert stream.intake is not None
+        self._changed.add(stream.context.stream)
+        return self._analyse(stream, stream.intake.finish(stream.context)) + self._renew(stream)
+
+    def _renew(self, stream: Stream) -> list[Record]:
+        old, analysis = stream.context, stream.analysis
+        stream.context, stream.outdated = self._context(old.stream), False
+        if analysis is None:
+            return []
+        records = analysis.close_window(old)
+        analysis.restart_windows(stream.context)
         return records
 
     def _take_over_within(self, stream: Stream, events: Events) -> list[Record]:
         """Without runs, the end of the current window step serves as the boundary."""
-        stream.check(events, self._context(events.stream))
         step, old_model = stream.context.analysis.windows.step, stream.context.model
-        boundary = math.ceil(stream.intake.end_of_events(stream.context) / step) * step
+        boundary = (_latest_time(stream) // step + 1) * step
         if old_model is not None and not set(old_model.features) <= set(events.features):
             boundary = 0  # The events have already moved on to the new model's features.
         beyond = np.flatnonzero(events.time >= boundary)
         if not len(beyond):
-            return stream.update(events)
-        before = replace(events[: beyond[0]], dropped=events.dropped)
-        after = events[beyond[0] :]
-        return [*stream.update(before), *self._take_over(stream), *stream.update(after)]
+            return self._update(stream, events)
+        before, after = replace(events[: beyond[0]], dropped=events.dropped), events[beyond[0] :]
+        records = self._update(stream, before) + self._take_over(stream)
+        return records + self._update(stream, after)
+
+
+def _check(message: Message) -> None:
+    if isinstance(message, messages.RunStart) and not EARLIEST_TIME <= message.start < LATEST_TIME:
+        raise InputError(f"run {message.run} starts at an impossible time. Give Unix seconds.")
+    if isinstance(message, messages.BadData) and not message.start <= message.stop < LATEST_TIME:
+        raise InputError("bad data need a start and a later stop, in Unix seconds.")
+
+
+def _concerns_a_field(step: steps.Step) -> bool:
+    if isinstance(step, steps.RunOpened):
+        return step.announcement is not None and step.announcement.pointing_ra is not None
+    return isinstance(step, steps.Slice) and step.sky is not None
+
+
+def _in_use(field: FieldAnalysis) -> bool:
+    return bool(field.observations or field.fed or field.found)
+
+
+def _observing(stream: Stream) -> bool:
+    return stream.intake is not None and stream.intake.observing
+
+
+def _latest_time(stream: Stream) -> float:
+    return (stream.intake.now if stream.intake else None) or stream.live_until
 
 
 def _model_id(model: Model | None) -> str | None:

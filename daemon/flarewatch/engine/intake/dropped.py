@@ -3,22 +3,22 @@
 import numpy as np
 from msgspec import Struct
 
-from csea.arrays import Mask
+MAX_REASONS = 64
+MAX_COUNT = 2**53  # the largest that JSON readers and Prometheus hold exactly
 
 
 class Dropped(Struct):
+    """The events left out, in all and since the last run was closed."""
+
     total: dict[str, int] = {}
     since_last_run: dict[str, int] = {}
 
     def add(self, reason: str, count: int | np.integer) -> None:
         if count:
+            if reason not in self.total and len(self.total) >= MAX_REASONS:
+                reason = "other reasons"
             for counts in (self.total, self.since_last_run):
-                counts[reason] = counts.get(reason, 0) + int(count)
-
-    def cut(self, wanted: Mask, passed: Mask, reason: str) -> Mask:
-        """Narrow `wanted` to the events that passed, and count the others."""
-        self.add(reason, np.count_nonzero(wanted & ~passed))
-        return wanted & passed
+                counts[reason] = min(counts.get(reason, 0) + int(count), MAX_COUNT)
 
     def close_run(self) -> dict[str, int]:
         counts, self.since_last_run = self.since_last_run, {}

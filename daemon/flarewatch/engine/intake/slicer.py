@@ -1,186 +1,248 @@
-"""One stream's live time: it keeps slices open, and hands each on when complete."""
+"""The slicer: it closes a sequence's slices, and hands on those that were live."""
 
 import math
 
+import numpy as np
 from msgspec import Struct, field
 
-from flarewatch.data.messages import RunStart
-from flarewatch.data.nights import NIGHT_GAP
+from csea.arrays import Integers
+from flarewatch.engine import steps
 from flarewatch.engine.conditions import Conditions
 from flarewatch.engine.context import Context
 from flarewatch.engine.dataset import OnOffDataset
-from flarewatch.engine.intake.clock import FAR_JUMP
+from flarewatch.engine.intake.coverage import Coverage
 from flarewatch.engine.intake.dropped import Dropped
-from flarewatch.engine.intake.observation import Observation, Spacing
-from flarewatch.engine.intake.slices import OpenSlice
-from flarewatch.engine.steps import (
-    CellsChanged,
-    ImageSample,
-    RunClosed,
-    RunOpened,
-    Slice,
-    Step,
-    TimePassed,
+from flarewatch.engine.intake.livetime import (
+    DROP_REASONS,
+    SHORTEST_PAUSE,
+    Candidate,
+    LiveTime,
+    Verdict,
 )
+from flarewatch.engine.intake.observation import LONGEST_SILENCE, Observation, Observations
+from flarewatch.engine.intake.recent import RecentEvents
+from flarewatch.engine.intake.selection import CUTS
+from flarewatch.engine.intake.sequence import EventSequence
+from flarewatch.engine.intake.slices import OFF, OpenSlice
+from flarewatch.engine.intake.watermark import Delays
+
+MODEL_NOT_APPLIED = "the model was not applied: the events lack its features"
 
 
 class Slicer(Struct, dict=True):
-    """The open observation and its open slices.
+    """One stream's account of its time and its events.
 
     Attributes:
-        zenith: Of the latest slice that had one.
-        open: Slices that still take events, by their start.
-        closed_until: Events before this time are late.
-        sliced_until: The end of the last slice that was handed on.
+        conditions, directions, zenith: Of the latest slice.
+        sliced_until: Its end.
+        problem: Why it was not live, or why the next one cannot be handed on yet.
     """
 
-    spacing: Spacing = field(default_factory=Spacing)
-    observation: Observation | None = None
-    conditions: Conditions | None = None
-    zenith: float | None = None
-    open: dict[int, OpenSlice] = {}
-    closed_until: float = 0.0
-    sliced_until: float = 0.0
-    accepted: int = 0
+    observations: Observations = field(default_factory=Observations)
+    coverage: Coverage = field(default_factory=Coverage)
+    livetime: LiveTime = field(default_factory=LiveTime)
+    delays: Delays = field(default_factory=Delays)
     dropped: Dropped = field(default_factory=Dropped)
-    has_livetime: bool = False
+    accepted: int = 0
+    conditions: Conditions | None = None
+    directions: bool = False
+    zenith: float | None = None
+    sliced_until: float = 0.0
+    problem: str | None = None
 
-    def __post_init__(self) -> None:
-        self.steps: list[Step] = []
+    def begin(self, context: Context) -> list[steps.Step]:
+        """Returns the list to which the following calls add their steps."""
+        self.context, self.length = context, context.analysis.windows.slice_length
+        self.steps: list[steps.Step] = []
+        return self.steps
 
-    def attach(self, context: Context) -> None:
-        self.context = context
-        self.slice_length = context.analysis.windows.slice_length
+    def floor(self, time: float) -> int:
+        return int(time // self.length * self.length)
 
-    @property
-    def in_announced_run(self) -> bool:
-        return self.observation is not None and self.observation.run is not None
+    def open(self, observation: Observation) -> None:
+        if not observation.opened:
+            observation.opened = True
+            self.steps.append(
+                steps.RunOpened(observation.name, observation.start, observation.announcement)
+            )
 
-    @property
-    def end_of_events(self) -> float:
-        return max(self.open) + self.slice_length if self.open else self.sliced_until
+    def close(self, observation: Observation) -> None:
+        start = self.observations.close(observation)
+        if observation.opened:
+            reported = observation.until > start
+            # Without run messages, a batch that spans a pause would blur these counts.
+            dropped = self.dropped.close_run() if reported and observation.run is not None else {}
+            why = observation.unusable or next(iter(observation.not_live), None)
+            fields = observation.run, why, dropped, observation.quality
+            self.steps.append(steps.RunClosed(observation.name, start, observation.until, *fields))
 
-    def floor(self, time: float) -> float:
-        return time // self.slice_length * self.slice_length
+    def start(self, sequence: EventSequence) -> None:
+        """Begin slicing: with the run where one is announced, and else with the events."""
+        observation = self.observations.open[sequence.observation]
+        start = sequence.sliced_until
+        if observation.opened:
+            start = max(observation.start, self.coverage.gap_around(start)[0])
+        else:
+            observation.start = observation.until = start
+        sequence.sliced_until, sequence.handed, sequence.started = start, [start, start], True
+        self.open(observation)
+        if self.context.model and sequence.conditions.response.kind == "face value":
+            observation.notes = list(dict.fromkeys([*observation.notes, MODEL_NOT_APPLIED]))
 
-    def start_run(self, message: RunStart) -> None:
-        self.close_until(min(self.end_of_events, message.start))
-        self._close_run()
-        start = max(message.start, self.closed_until)
-        self.steps.append(TimePassed(start))
-        self.observation = Observation.of(message, start)
-        self.steps.append(RunOpened(self.observation.name, start, message))
-        self.closed_until = self.sliced_until = start
+    def slice_until(self, sequence: EventSequence, until: float, now: float, final: bool) -> None:
+        """Close the slices that end by `until`, unless they have to wait for more events."""
+        observation = self.observations.open[sequence.observation]
+        end = min(
+            self.observations.end_of(observation, sequence.sliced_until),
+            self.coverage.gap_around(sequence.sliced_until)[1],
+            until if final else math.inf,
+        )
+        while (start := sequence.sliced_until) < end:
+            key = self.floor(start)
+            if (stop := min(key + self.length, end)) > until:
+                break
+            alpha = observation.alpha or self.context.analysis.selection.alpha
+            piece = sequence.open.get(key)
+            slot = Candidate(sequence, observation, piece, start, stop, alpha, now, final)
+            if observation.unusable is not None or observation.good_seconds(start, stop) < 1e-6:
+                self.problem = observation.unusable
+                self.discard(piece, "outside the good times")
+            elif (verdict := self.livetime.judge(slot, self.delays)) is Verdict.WAIT:
+                if now - stop > SHORTEST_PAUSE + max(self.delays.lag) and self.livetime.rate_known:
+                    self.problem = self._awaited(sequence)
+                break
+            elif verdict is Verdict.LIVE:
+                observation = slot.observation = self._resumed(sequence, observation)
+                self._hand_on(slot)
+                self.livetime.update(slot)
+            else:
+                self._leave_out(slot, verdict)
+                self.livetime.update(slot)
+            sequence.open.pop(key, None)
+            sequence.sliced_until = stop
+            if observation.run is not None or piece is not None or self.problem is None:
+                observation.until = max(observation.until, stop)
 
-    def end_observation(self, stop: float = math.inf) -> None:
-        """End it at `stop` if that is credible, and else where the events end."""
-        credible = stop - self.sliced_until < NIGHT_GAP
-        self.close_until(stop if credible else self.end_of_events)
-        self.drop_open("outside any run")
-        self._close_run()
+    def hand_on_late(self, late: dict[int, OpenSlice], recent: RecentEvents) -> None:
+        """Hand on events for time that was live already, with the time between them.
 
-    def fall_silent_until(self, time: float) -> None:
-        """Close what the silence has settled. A backlog that follows is not made late by it."""
-        self.close_until(min(self.floor(time), self.end_of_events))
-        if time - self.sliced_until > self._longest_live_gap():
-            self.end_observation()
-        if self.observation is None:
-            self.steps.append(TimePassed(time))
+        The tests get all of that live time and all of its OFF events again, but each ON event only
+        once. However the late events were selected, they then cannot fake a flare.
+        """
+        conditions, starts = self.conditions, sorted(late)
+        assert conditions is not None
+        times, _, bins = recent.joined()
+        for first, following in zip(starts, [*starts[1:], math.inf], strict=True):
+            end = following if following - first < LONGEST_SILENCE else first + self.length
+            for start in range(first, int(end), self.length):
+                piece, stop = late.get(start) or OpenSlice.empty(conditions), start + self.length
+                if start not in late and self.coverage.at(start) is None:
+                    continue
+                observation = self._observation_at(min(*piece.first, stop - 1e-3))
+                tested = piece.on_off.copy()
+                known = bins[(times >= start) & (times < stop)]
+                off = np.bincount(known, minlength=piece.counts.size)[piece.counts.shape[1] :]
+                tested[OFF] = off[: tested.shape[1]]
+                seconds = max(observation.good_seconds(start, stop), 1e-3)
+                whole = self._dataset(observation, start, stop, tested, seconds)
+                added = self._dataset(observation, start, stop, piece.on_off, 0.0)
+                self._append(observation, piece, whole, added)
 
-    def close_until(self, time: float, more_follow: bool = False) -> None:
-        """Hand on all slices that start before `time`; the last is cut short there."""
-        while self.open and (start := min(self.open)) < time:
-            self._bridge_gap(start)
-            self._hand_on(self.open.pop(start), min(start + self.slice_length, time))
-        # An event after an hour's silence shows that a run's end was lost, not that it went on.
-        if self.in_announced_run and not (more_follow and time - self.sliced_until > FAR_JUMP):
-            self._hand_on_empty(time)
-        self.closed_until = max(self.closed_until, time)
+    def discard(self, piece: OpenSlice | None, reason: str) -> None:
+        if piece is not None:
+            self.dropped.add(reason, self._book_cuts(piece))
 
-    def drop_open(self, reason: str) -> None:
-        lost = sum(int(piece.on_off.sum()) for piece in self.open.values())
-        self.dropped.add(reason, lost)
-        self.accepted -= lost
-        self.open = {}
-
-    def can_use(self, conditions: Conditions) -> bool:
-        """The meaning of the cells can change only between observations."""
-        same = self.conditions is None or self.conditions.cells == conditions.cells
-        return same or not (self.open or self.has_livetime)
-
-    def use(self, conditions: Conditions) -> None:
+    def change_cells(self, conditions: Conditions, directions: bool) -> None:
+        """The following slices are counted in these conditions' cells."""
         if self.conditions is not None and self.conditions.cells != conditions.cells:
-            self.steps.append(CellsChanged())
-            self.forget_cells()
-        if self.conditions is None or conditions.model is None:  # A model's follow the zenith.
-            self.conditions = conditions
+            self.steps.append(steps.CellsChanged())
+            self.coverage.forget_events(-math.inf, math.inf)
+        self.conditions, self.directions = conditions, directions
 
-    def forget_cells(self) -> None:
-        self.conditions, self.has_livetime = None, False
+    def _awaited(self, sequence: EventSequence) -> str:
+        on, off = sequence.newest
+        return (Verdict.NO_OFF if off < on else Verdict.NO_ON).value
 
-    def _longest_live_gap(self) -> float:
-        return FAR_JUMP if self.in_announced_run else self.spacing.longest_live_gap
+    def _observation_at(self, time: float) -> Observation:
+        inferred = (o for o in self.observations.open.values() if o.opened and o.start <= time)
+        found = self.observations.run_at(time) or max(inferred, key=lambda o: o.start, default=None)
+        return found or Observation("", time, time)
 
-    def _bridge_gap(self, start: float) -> None:
-        """Get to a slice with events: through live time, or by beginning a new observation."""
-        gap = max(start - self.sliced_until, 0)
-        if gap > self._longest_live_gap():
-            self._close_run()
-        if gap < NIGHT_GAP:
-            self.spacing.note(gap)
-        if self.observation is None:
-            self.sliced_until = max(float(start), self.sliced_until)
-            self.observation = Observation(self.sliced_until)
-            self.steps.append(RunOpened(self.observation.name, self.sliced_until))
-        self._hand_on_empty(start)
+    def _resumed(self, sequence: EventSequence, observation: Observation) -> Observation:
+        """Where no run is announced, a pause ends one observation and begins the next."""
+        if observation.run is None and sequence.sliced_until - observation.until > SHORTEST_PAUSE:
+            self.close(observation)
+            observation = self.observations.continuation(observation, sequence.sliced_until)
+            sequence.observation = observation.name
+            self.open(observation)
+        return observation
 
-    def _hand_on_empty(self, until: float) -> None:
-        while self.sliced_until < until:
-            self._hand_on(None, min(self.floor(self.sliced_until) + self.slice_length, until))
+    def _hand_on(self, slot: Candidate) -> None:
+        sequence, observation, start, stop = slot.sequence, slot.observation, slot.start, slot.stop
+        piece, live = slot.piece or OpenSlice.empty(sequence.conditions), (start, stop)
+        if slot.piece is not None and observation.run is not None:
+            live = self.livetime.observed_part(slot, piece)
+        if piece.n_zenith:
+            self.zenith = piece.zenith
+        sequence.conditions = sequence.conditions.at_zenith(self.zenith)
+        self.change_cells(sequence.conditions, sequence.directions)
+        self.coverage.add(start, stop, min(piece.first))
+        self.sliced_until, self.problem, observation.has_livetime = stop, None, True
+        seconds = max(observation.good_seconds(*live), 1e-6)
+        dataset = self._dataset(observation, start, stop, piece.on_off, seconds)
+        self._append(observation, piece, dataset, None)
 
-    def _hand_on(self, filled: OpenSlice | None, stop: float) -> None:
-        observation, start, self.sliced_until = self.observation, self.sliced_until, stop
-        assert observation is not None
-        livetime = observation.livetime(start, stop)
-        if livetime < 1e-6:
-            return
-        if not self.has_livetime and not self.open and filled is None:  # a run without events
-            usual = self.conditions or self.context.usual_conditions
-            self.use(observation.conditions or usual)
+    def _leave_out(self, slot: Candidate, verdict: Verdict) -> None:
+        observation, self.problem = slot.observation, verdict.value
+        self.discard(slot.piece, DROP_REASONS[verdict])
+        if observation.run is not None or slot.piece is not None:
+            seconds = observation.good_seconds(slot.start, slot.stop)
+            observation.not_live[self.problem] = observation.not_live.get(self.problem, 0) + seconds
+        self.steps.append(steps.TimePassed(slot.stop))
+
+    def _dataset(
+        self, observation: Observation, start: float, stop: float, on_off: Integers, seconds: float
+    ) -> OnOffDataset:
         assert self.conditions is not None
-        filled = filled or OpenSlice.empty(self.conditions)
-        if filled.images.zenith is not None:
-            self.zenith = filled.images.zenith
-        self.conditions = self.conditions.at_zenith(self.zenith)
-        alpha = observation.alpha or self.context.analysis.selection.alpha
-        piece = OnOffDataset.of_slice(
-            start,
-            stop,
-            filled.on_off,
-            alpha,
-            livetime,
+        return OnOffDataset.of_slice(
+            float(start),
+            float(stop),
+            on_off * 0 if self.directions else on_off,
+            observation.alpha or self.context.analysis.selection.alpha,
+            seconds * observation.live_fraction,
             self.conditions,
             observation.run is None,
             self.zenith,
         )
-        images = ImageSample(
-            filled.images.zenith, filled.images.n_outside, filled.images.of_background
-        )
-        self.steps.append(Slice(observation.name, piece, alpha, images))
-        self.has_livetime = True
 
-    def _close_run(self) -> None:
-        observation, self.observation = self.observation, None
-        if observation is None or self.sliced_until <= observation.start:
-            return
-        self.has_livetime = False
-        closed = RunClosed(
-            observation.name,
-            observation.start,
-            self.sliced_until,
-            observation.run,
-            observation.unusable,
-            # Without run messages, a batch that spans a pause would blur these counts.
-            dropped={} if observation.run is None else self.dropped.close_run(),
+    def _append(
+        self,
+        observation: Observation,
+        piece: OpenSlice,
+        dataset: OnOffDataset,
+        late: OnOffDataset | None,
+    ) -> None:
+        self.accepted += self._book_cuts(piece)
+        sky = piece.sky_events() if self.directions else None
+        if sky is None and piece.kept and len((counted := piece.counted_events()).time):
+            self.steps.append(counted)
+        alpha = observation.alpha or self.context.analysis.selection.alpha
+        self.steps.append(
+            steps.Slice(
+                observation.name,
+                dataset,
+                alpha,
+                piece.images(),
+                sky,
+                late,
+                observation.announcement,
+            )
         )
-        self.steps.append(closed)
+
+    def _book_cuts(self, piece: OpenSlice) -> int:
+        """Count the slice's events that failed a cut, and return the number of the others."""
+        cut = piece.cut
+        if left_out := sum(cut):
+            for reason, count in zip(CUTS, cut, strict=True):
+                self.dropped.add(reason, count)
+        return sum(piece.seen) - left_out

@@ -1,203 +1,357 @@
-"""One stream's intake: it checks each message, and sorts the good events into slices."""
+"""The intake of one stream: messages in, steps out.
+
+Only an event that leaves the current stretch of a few seconds can change anything but counts. The
+events up to the next such one are counted together, and so batching cannot change a result.
+"""
+
+import math
+from collections import Counter
 
 import numpy as np
 from msgspec import Struct, field
 
-from csea.arrays import Integers, Mask
+from flarewatch.data import messages
 from flarewatch.data.errors import InputError
-from flarewatch.data.messages import BadData, EndOfInput, Events, Message, RunStart, RunStop, Tick
+from flarewatch.data.messages import EARLIEST_TIME, LATEST_TIME, Events, Message
+from flarewatch.engine import steps
 from flarewatch.engine.conditions import Conditions
 from flarewatch.engine.context import Context
-from flarewatch.engine.intake.clock import FAR_JUMP, MAX_REMEMBERED_IDS, Clock, RecentIds
-from flarewatch.engine.intake.selection import check_energies, conditions_for, score
+from flarewatch.engine.intake.batch import Batch
+from flarewatch.engine.intake.coverage import Interval
+from flarewatch.engine.intake.livetime import SHORTEST_PAUSE, Verdict
+from flarewatch.engine.intake.observation import LONGEST_SILENCE, Observation
+from flarewatch.engine.intake.recent import MAX_REMEMBERED
+from flarewatch.engine.intake.selection import CUTS, Scored, conditions_for
+from flarewatch.engine.intake.sequence import NEAR, EventSequence
+from flarewatch.engine.intake.sequences import Sequences
 from flarewatch.engine.intake.slicer import Slicer
-from flarewatch.engine.intake.slices import OpenSlice
-from flarewatch.engine.steps import Disowned, EventsCounted, InputEnded, Step, TimePassed
+from flarewatch.engine.intake.slices import OFF, ON, OpenSlice, Rows, add_to_slices
+from flarewatch.engine.intake.watermark import LONGEST_WAIT
+
+MAX_OPEN_RUNS = 8
+MARKER_MISSED = 5.0  # seconds after which an event that has not come again will not
+
+WAIT_FOR_LAGGARDS = 120.0
+"""Seconds of silence after which the missing events of one region are given up."""
 
 
-class Intake(Struct):
-    """One stream's clock, runs and open slices.
+class Intake(Struct, dict=True):
+    """It tells the time from one stream's messages, and sorts the events into slices.
 
     Attributes:
-        run_stopped: When the last announced run ended. Events soon after it belong to no run.
-        problem: Why the latest run could not be analysed, if so.
+        idle: The silence that the latest tick reported, until an event comes.
+        previous: The time of the latest event.
+        unmatched_since: From when the latest events, which fell into live time, have been looked
+            through for its markers.
+        unread: Events that an earlier release had put aside.
     """
 
-    slicer: Slicer = field(default_factory=Slicer)
-    clock: Clock = field(default_factory=Clock)
-    recent_ids: RecentIds = field(default_factory=RecentIds)
-    run_stopped: float = 0.0
-    problem: str | None = None
+    sequences: Sequences = field(default_factory=Sequences)
+    idle: float = 0.0
+    previous: float = 0.0
+    unmatched_since: float = 0.0
+    unread: Events | None = None
+
+    def __post_init__(self) -> None:
+        self.keep_events = False
+
+    @property
+    def slicer(self) -> Slicer:
+        return self.sequences.slicer
 
     @property
     def now(self) -> float | None:
-        return self.clock.now
+        starts = (run.start for run in self.slicer.observations.open_runs)
+        return self.sequences.now or min(starts, default=None)
 
     @property
     def in_run(self) -> bool:
-        return self.slicer.in_announced_run
+        return bool(self.slicer.observations.open_runs)
 
     @property
     def observing(self) -> bool:
-        return self.slicer.observation is not None or bool(self.slicer.open)
+        return self.in_run or any(sequence.confirmed for sequence in self.sequences.open)
 
     @property
-    def blind(self) -> bool:
-        return self.slicer.observation is not None and self.slicer.observation.unusable is not None
+    def problem(self) -> str | None:
+        """Why the latest time was not live."""
+        runs = self.slicer.observations.open_runs
+        return runs[-1].unusable if runs and runs[-1].unusable else self.slicer.problem
 
-    @property
-    def sliced_until(self) -> float:
-        return self.slicer.sliced_until
-
-    @property
-    def accepted(self) -> int:
-        return self.slicer.accepted
-
-    @property
-    def dropped_by_reason(self) -> dict[str, int]:
-        return dict(sorted(self.slicer.dropped.total.items()))
-
-    @property
-    def context(self) -> Context:
-        return self.slicer.context
-
-    def end_of_events(self, context: Context) -> float:
-        self.slicer.attach(context)
-        return self.slicer.end_of_events
-
-    def forget_cells(self) -> None:
-        self.slicer.drop_open("scored by an earlier model")
-        self.slicer.forget_cells()
+    def counts(self) -> tuple[int, dict[str, int]]:
+        """The accepted events, and the dropped ones by reason. Tentative ones are neither."""
+        accepted, dropped = self.slicer.accepted, Counter(self.slicer.dropped.total)
+        pending = [self.sequences.late, *(s.open for s in self.sequences.open if s.confirmed)]
+        for piece in (piece for slices in pending for piece in slices.values()):
+            cut = piece.cut
+            accepted += sum(piece.seen) - sum(cut)
+            if any(cut):
+                dropped.update(dict(zip(CUTS, cut, strict=True)))
+        return accepted, dict(sorted((+dropped).items()))
 
     def check(self, context: Context, events: Events) -> Conditions:
         """How these events would be analysed. Raises `InputError` if they cannot be."""
-        conditions = self._conditions_for(events, context)
-        if conditions.model is None:
-            check_energies(events)
-        full = len(self.recent_ids.ids) > MAX_REMEMBERED_IDS
-        if full and events.time.max() <= (self.clock.now or 0):
+        last = float(events.time[-1])
+        if self.sequences.recent.size > MAX_REMEMBERED and last <= self.sequences.recent.newest:
             raise InputError(
-                f"more than {MAX_REMEMBERED_IDS} events within the lateness. Is the clock stuck?"
+                f"more than {MAX_REMEMBERED} events within a few seconds. Is the clock stuck?"
             )
-        return conditions
+        observations = self.slicer.observations
+        runs = (*observations.closed, *observations.open_runs)
+        return conditions_for(events, context, runs[-1].conditions if runs else None)
 
-    def update(self, context: Context, message: Message) -> list[Step]:
-        slicer = self.slicer
-        slicer.attach(context)
-        slicer.steps = []
+    def update(self, context: Context, message: Message) -> list[steps.Step]:
+        made = self.slicer.begin(context)
+        if self.unread is not None:
+            events, self.unread = self.unread, None
+            self._sort_in(events)
         match message:
             case Events():
-                for reason, count in message.dropped.items():
-                    slicer.dropped.add(reason, count)
-                if len(message):
-                    self._sort_in(self.clock.accept(message, slicer.dropped))
-            case RunStart() if not self._in_run(message.run):
+                self._sort_in(message)
+            case messages.RunStart():
                 self._start_run(message)
-            case RunStop() if self._in_run(message.run):
+            case messages.RunStop():
                 self._stop_run(message)
-            case BadData():
-                time = max(slicer.sliced_until, message.stop)
-                slicer.steps.append(Disowned(message.start, message.stop, message.reason, time))
-            case Tick():
-                self._release_held(final=message.idle > FAR_JUMP)
-                if self.clock.now is not None:
-                    slicer.fall_silent_until(
-                        self.clock.now + message.idle - self.context.analysis.windows.lateness
-                    )
-            case EndOfInput():
-                self._release_held(final=True)
-                slicer.end_observation()
-                slicer.steps.append(InputEnded())
-        return slicer.steps
+            case messages.BadData():
+                time = max(self.slicer.sliced_until, message.stop)
+                made.append(steps.Disowned(message.start, message.stop, message.reason, time))
+            case messages.Tick():
+                self._fall_silent(message.idle)
+            case messages.EndOfInput():
+                self._finish()
+                made.append(steps.InputEnded())
+        return made
 
-    def _in_run(self, number: int) -> bool:
-        return self.slicer.observation is not None and self.slicer.observation.run == number
+    def finish(self, context: Context) -> list[steps.Step]:
+        """Close all that is open, as before a change of model."""
+        made = self.slicer.begin(context)
+        self._finish()
+        return made
 
-    def _start_run(self, message: RunStart) -> None:
-        self._release_held(final=True)
-        self.slicer.start_run(message)
-        assert self.slicer.observation is not None
-        self.problem = self.slicer.observation.unusable
-        self.clock.now = max(self.clock.now or 0.0, message.start)
-        self.recent_ids = RecentIds()  # Many cameras number each run's events from 1.
+    def forget_cells(self, context: Context) -> None:
+        """Drop the counts of a model that is gone."""
+        slicer, sequences = self.slicer, self.sequences
+        slicer.begin(context)
+        for slices in (sequences.late, *(sequence.open for sequence in sequences.open)):
+            while slices:
+                slicer.discard(slices.popitem()[1], "scored by an earlier model")
+        for sequence in sequences.open:
+            sequence.conditions = context.usual_conditions
+        slicer.coverage.forget_events(-math.inf, math.inf)
+        slicer.conditions = None
 
-    def _stop_run(self, message: RunStop) -> None:
-        held, self.clock.held = self.clock.held, None
-        if held is not None:  # Inside a run, no witness is needed.
-            inside = held.time < message.stop
-            self.slicer.dropped.add("outside any run", np.count_nonzero(~inside))
-            self._sort_in(held[inside])
-        self.slicer.end_observation(message.stop)
-        self.clock.now = self.run_stopped = self.slicer.closed_until
-        self.slicer.steps.append(TimePassed(self.run_stopped))
+    def _start_run(self, message: messages.RunStart) -> None:
+        sequences, observations = self.sequences, self.slicer.observations
+        runs = observations.open_runs
+        if any(run.run == message.run and abs(run.start - message.start) < NEAR for run in runs):
+            return
+        if len(runs) >= MAX_OPEN_RUNS:
+            sequences.close_run(min(runs, key=lambda run: run.has_livetime))
+        for sequence in sequences.open:
+            if sequence.observation in observations.open and sequence.front >= message.start:
+                self._cut_short(sequence, message.start)
+        self.slicer.open(observations.announce(message))
+        self.slicer.problem = None
 
-    def _release_held(self, final: bool) -> None:
-        if (events := self.clock.release(self.slicer.dropped, final)) is not None:
-            self._sort_in(events)
+    def _cut_short(self, sequence: EventSequence, start: float) -> None:
+        """A run is announced after its first events: it takes over at the next slice."""
+        observation = self.sequences.observation(sequence)
+        if sequence.confirmed and observation.start < start > sequence.front - LONGEST_SILENCE:
+            self.sequences.finish(sequence)
 
-    def _conditions_for(self, events: Events, context: Context) -> Conditions:
-        observation = self.slicer.observation
-        return conditions_for(events, context, observation.conditions if observation else None)
+    def _stop_run(self, message: messages.RunStop) -> None:
+        sequences, slicer = self.sequences, self.slicer
+        for run in slicer.observations.open_runs:
+            if run.run != message.run:
+                continue
+            own = [sequence for sequence in sequences.open if sequence.observation == run.name]
+            run.stop = message.stop if message.stop > run.start else max(run.until, run.start)
+            for sequence in own:
+                if not sequence.confirmed and sequence.front < run.stop:
+                    sequences.confirm(sequence)
+            if not any(self._awaits_laggards(sequence) for sequence in sequences.open):
+                sequences.close_run(run)
+                if run.until > run.start and run.until >= slicer.sliced_until:
+                    slicer.steps.append(steps.TimePassed(run.until))
+
+    def _awaits_laggards(self, sequence: EventSequence) -> bool:
+        """Hand on what is complete. Are the events of one region still behind after that?"""
+        if not sequence.confirmed or self.sequences.observation(sequence).stop == math.inf:
+            return False
+        slicer, front = self.slicer, sequence.front
+        if slicer.delays.disorder > slicer.context.analysis.windows.lateness:
+            return True
+        end = slicer.floor(front)
+        self.sequences.slice_until(sequence, end, front)
+        has_off = slicer.livetime.has_off or self.sequences.observation(sequence).alpha is not None
+        return has_off and sequence.sliced_until < min(end, self.sequences.end_of(sequence))
+
+    def _fall_silent(self, idle: float) -> None:
+        """Close what the silence has settled. A backlog that follows is not made late by it."""
+        sequences, slicer, self.idle = self.sequences, self.slicer, idle
+        lateness = slicer.delays.lateness(slicer.context.analysis.windows.lateness)
+        silent = idle - lateness - slicer.delays.patience
+        sequences.release_late()
+        if silent > 0:
+            sequences.settle()
+        for sequence in sorted(sequences.open, key=lambda sequence: sequence.sliced_until):
+            if sequence.confirmed and any(sequence is other for other in sequences.open):
+                self._close_after_silence(sequence, idle - lateness, silent)
+        if silent > LONGEST_SILENCE:
+            self._finish()
+        if sequences.now is not None and silent > 0 and not self.observing:
+            slicer.steps.append(steps.TimePassed(sequences.now + silent))
+
+    def _close_after_silence(self, sequence: EventSequence, quiet: float, silent: float) -> None:
+        """`silent` is `quiet` without the pauses that are usual for the producer."""
+        sequences, slicer, front = self.sequences, self.slicer, sequence.front
+        last = slicer.floor(front) + slicer.length
+        until = min(front + max(min(quiet, 0), silent), last)
+        sequences.slice_until(sequence, until, front + max(silent, 0))
+        observation, lull = sequences.observation(sequence), slicer.livetime.longest_lull()
+        held = sequence.sliced_until < min(last, sequences.end_of(sequence))
+        if held and silent < WAIT_FOR_LAGGARDS and slicer.livetime.has_off:
+            return
+        if observation.stop < math.inf and silent > 0:
+            sequences.close_run(observation)
+        elif silent > SHORTEST_PAUSE + lull and observation.run is None:
+            sequences.finish(sequence)
+        elif silent > SHORTEST_PAUSE + lull and not held:
+            slicer.problem = Verdict.NO_EVENTS.value
+
+    def _finish(self) -> None:
+        sequences = self.sequences
+        sequences.settle()
+        while sequences.open:
+            sequences.finish(min(sequences.open, key=lambda sequence: sequence.sliced_until))
+        for run in self.slicer.observations.open_runs:
+            sequences.close_run(run)
+        sequences.release_late()
 
     def _sort_in(self, events: Events) -> None:
-        """Take events whose times are credible."""
-        slicer, analysis, time = self.slicer, self.context.analysis, events.time
-        starts = (np.floor(time / slicer.slice_length) * slicer.slice_length).astype(np.int64)
-        in_order = bool((time[1:] >= time[:-1]).all())
-        timely = self._timely(events, starts, in_order)
-        if not timely.any():
+        slicer = self.slicer
+        for reason, count in events.dropped.items():
+            slicer.dropped.add(reason, count)
+        possible = (events.time >= EARLIEST_TIME) & (events.time < LATEST_TIME)
+        if not possible.all():
+            slicer.dropped.add("impossible time", np.count_nonzero(~possible))
+            events = events[possible]
+        if not len(events):
             return
-        conditions = self._conditions_for(events, self.context)
-        if not slicer.can_use(conditions):
-            slicer.dropped.add("not like the stream's other events", np.count_nonzero(timely))
-            return
-        slicer.use(conditions)
-        wanted = self._usable(events, timely)
-        cut = analysis.selection.min_gammaness
-        scored = score(events, wanted, conditions, cut, slicer.dropped)
-        counted = scored.cell >= 0
-        slicer.accepted += int(np.count_nonzero(counted))
-        if counted.any():
-            slicer.steps.append(
-                EventsCounted(time[counted], events.on[counted], scored.cell[counted])
-            )
+        if self.idle:
+            # Event time has advanced less than the wall clock: these events were held back.
+            ahead = float(events.time[0]) - (self.sequences.now or math.inf)
+            if -NEAR < ahead < self.idle - slicer.context.analysis.windows.lateness:
+                slicer.delays.note_silence(self.idle)
+            self.idle = 0.0
+        cut = slicer.context.analysis.selection.min_gammaness
+        batch, row = Batch(events, self.sequences.recent, cut), 0
+        while row < len(events):
+            time = float(events.time[row])
+            if (interval := slicer.coverage.at(time)) is None:
+                row = self._take_timely(batch, row, time)
+            else:
+                row = self._take_late(batch, row, time, interval)
 
-        # Events that fail a cut still show that the telescope was live.
-        rows = np.flatnonzero(timely)
-        if not in_order:
-            rows = rows[np.argsort(starts[rows], kind="stable")]
-        complete_until = slicer.floor(float(time.max()) - analysis.windows.lateness)
-        for part in np.split(rows, np.flatnonzero(np.diff(starts[rows])) + 1):
-            start = int(starts[part[0]])
-            slicer.close_until(min(start, complete_until), more_follow=True)
-            if start not in slicer.open:
-                slicer.open[start] = OpenSlice.empty(conditions)
-            slicer.open[start].add(events, scored, part[counted[part]], conditions)
-        slicer.close_until(complete_until, more_follow=True)
-        self.recent_ids.forget_before(complete_until - analysis.windows.lateness)
+    def _take_timely(self, batch: Batch, row: int, time: float) -> int:
+        """Count the events from `row` on that need no further decision. Returns the next row."""
+        sequences, slicer = self.sequences, self.slicer
+        sequence = sequences.find(time)
+        if sequence is None:
+            conditions = self._conditions_at(batch.events, time)
+            sequence = sequences.begin(time, conditions, batch.directions)
+        sequence.alone_since = min(sequence.alone_since, time)
+        if time >= sequence.due:
+            region = ON if batch.events.on[row] and not batch.directions else OFF
+            sequence = sequences.advance(sequence, region, time)
+        stop = min(sequence.due, sequences.end_of(sequence))
+        end = batch.end_of_stretch(row, sequence.sliced_until, stop)
+        observation = sequences.observation(sequence)
+        if self._is_like(batch, sequence.conditions, sequence.directions, observation):
+            scored = batch.scored(sequence.conditions, observation)
+            self._count(batch, scored, row, end, sequence, sequence.open)
+        else:
+            slicer.dropped.add("not like the stream's other events", end - row)
+        if sequence.confirmed:
+            sequence.overtaken, sequences.now = 0.0, sequence.front
+        self.previous = self.unmatched_since = float(batch.time[end - 1])
+        return end
 
-    def _timely(self, events: Events, starts: Integers, in_order: bool) -> Mask:
-        """An event is late if its slice would have closed, had each event come by itself."""
-        slicer, time = self.slicer, events.time
-        timely = time >= slicer.closed_until
-        if not in_order:
-            closed = np.maximum.accumulate(time) - self.context.analysis.windows.lateness
-            timely &= starts + slicer.slice_length > closed
-        slicer.dropped.add("late", len(time) - np.count_nonzero(timely))
-        if slicer.in_announced_run:
-            return timely
-        return slicer.dropped.cut(timely, time >= self.run_stopped + FAR_JUMP, "outside any run")
+    def _take_late(self, batch: Batch, row: int, time: float, interval: Interval) -> int:
+        """Likewise for events in time that has been handed on. They count if they are new."""
+        sequences, slicer = self.sequences, self.slicer
+        if abs(time - self.previous) > NEAR:
+            self.unmatched_since = time
+        marker = slicer.coverage.marker_after(self.unmatched_since, interval)
+        forgotten = slicer.floor(time) <= interval.forgotten_until
+        if forgotten and time > marker + MARKER_MISSED:
+            slicer.coverage.reopen(interval, max(slicer.floor(time), interval.start))
+            return row
+        # Slice by slice, since being remembered and passing a marker depend on the time.
+        start = max(slicer.floor(time), interval.start)
+        stop = min(slicer.floor(time) + slicer.length, interval.stop)
+        if time <= marker + MARKER_MISSED:
+            stop = min(stop, math.nextafter(marker + MARKER_MISSED, math.inf))
+        end = batch.end_of_stretch(row, start, stop)
+        if (batch.time[row:end] == marker).any():
+            self.unmatched_since = marker
+        self.previous = float(batch.time[end - 1])
 
-    def _usable(self, events: Events, wanted: Mask) -> Mask:
-        """Without repeats, and without the events of bad times."""
-        dropped, observation = self.slicer.dropped, self.slicer.observation
-        if events.event_id is not None:
-            lateness, new = self.context.analysis.windows.lateness, np.ones_like(wanted)
-            ids, times = events.event_id[wanted], events.time[wanted]
-            new[wanted] = ~self.recent_ids.repeats(ids, times, within=lateness)
-            wanted = dropped.cut(wanted, new, "repeated")
-        if observation is not None and observation.unusable is not None:
-            return dropped.cut(wanted, ~wanted, "unusable run")
-        if observation is not None and observation.gaps:
-            return dropped.cut(wanted, ~observation.in_gap(events.time), "outside the good times")
-        return wanted
+        observation = slicer.observations.run_at(time) or Observation("", time, time)
+        observation = observation if observation.run is not None else self._lent(observation)
+        conditions = slicer.conditions
+        if forgotten or conditions is None:
+            slicer.dropped.add("late", end - row)
+        elif not self._is_like(batch, conditions, slicer.directions, observation):
+            slicer.dropped.add("not like the stream's other events", end - row)
+        else:
+            ahead = [
+                s for s in sequences.open if s.confirmed and 0 <= s.front - time < LONGEST_WAIT
+            ]
+            scored = batch.scored(conditions, observation)
+            self._count(batch, scored, row, end, ahead[-1] if ahead else None, sequences.late)
+        return end
+
+    def _count(
+        self,
+        batch: Batch,
+        scored: Scored,
+        row: int,
+        end: int,
+        sequence: EventSequence | None,
+        slices: dict[int, OpenSlice],
+    ) -> None:
+        slicer, recent = self.slicer, self.sequences.recent
+        rows: Rows = slice(row, end)
+        if not batch.all_new:
+            within = slicer.context.analysis.windows.lateness
+            again = recent.repeated(batch.time[rows], batch.keys[rows], within)
+            slicer.dropped.add("repeated", np.count_nonzero(again))
+            if again.all():
+                return
+            if again.any() or not batch.in_order:
+                rows = row + np.flatnonzero(~again)
+        time = batch.time[rows]
+        recent.add(time, batch.keys[rows], scored.bin[rows], batch.all_new)
+        if sequence is not None and not (batch.in_order and time[0] >= max(sequence.newest)):
+            slicer.delays.update(time, scored.on[rows], sequence.newest)
+        for piece in add_to_slices(slices, scored, rows, slicer.length, self.keep_events):
+            if sequence is not None:
+                on, off = sequence.newest
+                sequence.newest = [max(on, piece.last[ON]), max(off, piece.last[OFF])]
+
+    def _lent(self, observation: Observation) -> Observation:
+        lender = self.slicer.observations.lender_at(observation.start)
+        observation.conditions = None if lender is None else lender.conditions
+        return observation
+
+    def _conditions_at(self, events: Events, time: float) -> Conditions:
+        observations = self.slicer.observations
+        run = observations.run_at(time) or observations.lender_at(time)
+        return conditions_for(events, self.slicer.context, run.conditions if run else None)
+
+    def _is_like(
+        self, batch: Batch, conditions: Conditions, directions: bool, observation: Observation
+    ) -> bool:
+        own = conditions_for(batch.events, self.slicer.context, observation.conditions)
+        return own.cells == conditions.cells and batch.directions == directions

@@ -10,6 +10,7 @@ import numpy as np
 from csea.arrays import Floats
 from csea.model import Model
 from csea.response import Response
+from flarewatch.data.field import FieldResponse
 from flarewatch.engine.conditions import AT_FACE_VALUE, Conditions
 
 T = TypeVar("T")
@@ -65,6 +66,17 @@ class Codec:
     def decode(self, data: bytes, kind: type[T]) -> T:
         return msgspec.msgpack.decode(data, type=kind, dec_hook=self._from_builtin)
 
+    def convert(self, value: Any, kind: Any) -> Any:
+        """Decode a part that is already unpacked into built-in types, as a migration has it."""
+        return self.decode(msgspec.msgpack.encode(value), kind)
+
+    def name_of(self, field: FieldResponse) -> str:
+        self.responses[field.id] = field.packed
+        return field.id
+
+    def field(self, name: str) -> FieldResponse:
+        return FieldResponse.unpack(self.responses[name])
+
     def disposable(self, algorithm: str, value: Any) -> Disposable:
         return Disposable(algorithm, self.encode(value))
 
@@ -84,6 +96,8 @@ class Codec:
         return value.item()  # a numpy scalar
 
     def _from_builtin(self, kind: type, value: Any) -> Any:
+        if value is None:
+            return None
         if kind is Conditions:
             return self._known.get(value) or self._known.setdefault(value, self._conditions(value))
         dtype, shape, data = value

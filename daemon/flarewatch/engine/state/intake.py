@@ -1,39 +1,81 @@
 """The stored state of the intake."""
 
-from typing import Any
+from msgspec import structs
 
 from csea.arrays import Floats, Integers
-from flarewatch.data.messages import Events
+from flarewatch.data.messages import Events, RunStart, StreamKey
 from flarewatch.engine.conditions import Conditions
-from flarewatch.engine.intake import Intake
-from flarewatch.engine.intake.observation import observation_name
+from flarewatch.engine.intake import Intake, observation
 from flarewatch.engine.state.codec import Codec, Stored, copy_as
 
 
-class Spacing(Stored):
-    usual_gap: float
+class Announcement(Stored):
+    """What a `RunStart` says beyond its observation's settings. `field` names a response."""
+
+    stream: StreamKey
+    start: float
+    ra: float | None
+    dec: float | None
+    pointing_ra: float | None
+    pointing_dec: float | None
+    on_radius: float | None
+    field: str | None
 
 
 class Observation(Stored):
+    name: str
     start: float
+    until: float
+    stop: float
     run: int | None
     live_fraction: float
     alpha: float | None
     conditions: Conditions | None
     gaps: tuple[tuple[float, float], ...]
     unusable: str | None
+    announcement: Announcement | None
+    opened: bool
+    has_livetime: bool
+    not_live: dict[str, float]
+    notes: list[str]
 
 
-class Images(Stored):
-    zenith_millidegrees: int
-    n_zenith: int
-    n_outside: int
-    of_background: Floats | None
+class Observations(Stored):
+    open: dict[str, Observation]
+    closed: list[Observation]
+    reported: list[float]
+    count: int
 
 
-class OpenSlice(Stored):
-    on_off: Integers
-    images: Images
+class Interval(Stored):
+    start: float
+    stop: float
+    first_event: float
+    forgotten_until: float
+
+
+class Coverage(Stored):
+    intervals: list[Interval]
+    markers: list[float]
+
+
+class EventRate(Stored):
+    events: float
+    seconds: float
+
+
+class LiveTime(Stored):
+    rates: list[EventRate]
+    has_off: bool
+    first_event: float
+    energies: float
+    implausible: float
+
+
+class Delays(Stored):
+    lag: list[float]
+    disorder: float
+    patience: float
 
 
 class Dropped(Stored):
@@ -42,49 +84,117 @@ class Dropped(Stored):
 
 
 class Slicer(Stored):
-    spacing: Spacing
-    observation: Observation | None
-    conditions: Conditions | None
-    zenith: float | None
-    open: dict[int, OpenSlice]
-    closed_until: float
-    sliced_until: float
-    accepted: int
+    observations: Observations
+    coverage: Coverage
+    livetime: LiveTime
+    delays: Delays
     dropped: Dropped
-    has_livetime: bool
-
-
-class Clock(Stored):
-    now: float | None
-    held: Events | None
-
-
-class RecentIds(Stored):
-    ids: Integers
-    times: Floats
-
-
-class State(Stored):
-    slicer: Slicer
-    clock: Clock
-    recent_ids: RecentIds
-    run_stopped: float
+    accepted: int
+    conditions: Conditions | None
+    directions: bool
+    zenith: float | None
+    sliced_until: float
     problem: str | None
 
 
+class OpenSlice(Stored):
+    counts: Integers
+    seen: list[int]
+    first: list[float]
+    last: list[float]
+    implausible: int
+    zenith_millidegrees: int
+    n_zenith: int
+    n_outside: int
+    of_background: Floats | None
+    kept: list[Floats]
+
+
+class EventSequence(Stored):
+    observation: str
+    conditions: Conditions
+    directions: bool
+    sliced_until: float
+    open: dict[int, OpenSlice]
+    newest: list[float]
+    handed: list[float]
+    due: float
+    confirmed: bool
+    started: bool
+    alone_since: float
+    overtaken: float
+
+
+class RecentEvents(Stored):
+    times: list[Floats]
+    keys: list[Integers]
+    bins: list[Integers]
+    size: int
+    trim_at: int
+    newest: float
+    highest_key: int
+
+
+class Sequences(Stored):
+    slicer: Slicer
+    recent: RecentEvents
+    open: list[EventSequence]
+    late: dict[int, OpenSlice]
+    now: float | None
+
+
+class State(Stored):
+    sequences: Sequences
+    idle: float
+    previous: float
+    unmatched_since: float
+    unread: Events | None
+
+
 def save(intake: Intake, codec: Codec) -> State:
-    return copy_as(State, intake)
+    def stored(working: observation.Observation) -> Observation:
+        announcement = None
+        if (run := working.announcement) is not None:
+            announcement = copy_as(Announcement, run, field=run.field and codec.name_of(run.field))
+        return copy_as(Observation, working, announcement=announcement)
+
+    sequences, slicer = intake.sequences, intake.slicer
+    sequences.recent.joined()
+    observations = Observations(
+        {name: stored(each) for name, each in slicer.observations.open.items()},
+        [stored(each) for each in slicer.observations.closed],
+        slicer.observations.reported,
+        slicer.observations.count,
+    )
+    slicer = structs.replace(slicer, observations=observations)
+    return copy_as(State, intake, sequences=structs.replace(sequences, slicer=slicer))
 
 
 def load(state: State, codec: Codec) -> Intake:
-    return copy_as(Intake, state)
+    stored = state.sequences.slicer.observations
+    announcements = []
+    for each in (*stored.open.values(), *stored.closed):
+        announcements.append(_run_start(each, codec))
+        each.announcement = None
+    intake = copy_as(Intake, state, unread=None)
+    intake.unread, working = state.unread, intake.slicer.observations
+    for run, message in zip((*working.open.values(), *working.closed), announcements, strict=True):
+        run.announcement = message
+    return intake
 
 
-def from_format_1(stream: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    """Also gives the name of the open observation."""
-    slicer = dict(stream["timeline"])
-    slicer["has_livetime"] = slicer.pop("watch")["run"] is not None
-    kept = {name: stream[name] for name in ("clock", "recent_ids", "run_stopped")}
-    observation = slicer["observation"] or {"run": None, "start": 0.0}
-    state = kept | {"slicer": slicer, "problem": stream["last_unusable"]}
-    return state, observation_name(observation["run"], observation["start"])
+def _run_start(run: Observation, codec: Codec) -> RunStart | None:
+    if run.announcement is None or run.run is None:
+        return None
+    fields = structs.asdict(run.announcement)
+    name = fields.pop("field")
+    return RunStart(
+        run=run.run,
+        live_fraction=run.live_fraction,
+        alpha=run.alpha,
+        response=run.conditions.response if run.conditions and name is None else None,
+        gaps=run.gaps,
+        unusable=run.unusable,
+        field=name and codec.field(name),
+        **fields,
+    )
