@@ -138,3 +138,36 @@ def test_bad_input_leaves_the_old_result(unfold, files, tmp_path):
     ]:
         assert message in unfold(*arguments, status=2)
         assert (tmp_path / "spectrum.json").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_repeated_event_counts_once_but_a_reused_identifier_twice(unfold, tmp_path, timed):
+    events = sample_events(400, HARD) | {"event_id": np.arange(400) % 200}
+    events |= {"time": 1.7e9 + np.arange(400)} if timed else {}
+    again = {name: column[:50] for name, column in events.items()}
+    paths = write(tmp_path / "a.csv", join(events, again)), write(tmp_path / "b.csv", again)
+    words = unfold(*paths, *MODEL)
+    assert ": 400 ON" in words and "100 events with a repeated event_id" in words
+
+
+def test_one_target_of_a_table_can_be_chosen(unfold, tmp_path):
+    events = sample_events(100, HARD) | {"target": np.repeat(["Mkn421", "Crab"], [70, 30])}
+    assert ": 70 ON" in unfold(write(tmp_path / "a.csv", events), *MODEL, "--target", "Mrk 421")
+
+
+@pytest.mark.parametrize("method", ["likelihood", "run"])
+def test_dl3_runs_are_unfolded_through_their_own_responses(unfold, shared_data, tmp_path, method):
+    unfold(shared_data / "hess/crab", "--method", method)
+    spectrum = json.loads((tmp_path / "spectrum.json").read_text())
+    assert spectrum["target"] == "Crab Nebula"
+    assert spectrum["livetime"] == pytest.approx(1581.7 + 1572.7, rel=0.01)
+    # Above 1.5 TeV the area is nearly flat, so half of an E**-2.6 spectrum lies below 2.3 TeV.
+    x, density = np.array(spectrum["log10_energy"]), np.array(spectrum["density"])
+    below = np.cumsum(density * (x > np.log10(1.5)))
+    assert 10 ** np.interp(0.5, below / below[-1], x) == pytest.approx(2.5, abs=0.5)
+
+
+def test_dl3_runs_of_two_targets_or_with_a_model_are_refused(unfold, shared_data):
+    crab, blazar = (min((shared_data / "hess" / name).glob("*.gz")) for name in ("crab", "quiet"))
+    assert "Name one with --target" in unfold(crab, blazar, status=2)
+    assert "bring their own response" in unfold(crab, *MODEL, status=2)

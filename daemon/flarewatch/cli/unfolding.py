@@ -25,7 +25,7 @@ class Method(StrEnum):
 
 @commands.command()
 def unfold(
-    tables: Annotated[list[Path], Argument(metavar="TABLE...", help="Observed events.")],
+    tables: Annotated[list[Path], Argument(metavar="FILE...", help="Event tables or DL3 runs.")],
     output: Annotated[
         Path, Option("--output", "-o", metavar="SPECTRUM.json", help="The file to write.")
     ],
@@ -43,6 +43,9 @@ def unfold(
         str | None, Option(metavar="A,B", help="Default: their image parameters.")
     ] = None,
     method: Annotated[Method, Option(help="csea and dsea need --train.")] = Method.likelihood,
+    target: Annotated[
+        str | None, Option(metavar="NAME", help="Which source, where the runs show several.")
+    ] = None,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Also draw it, as PNG, PDF or SVG.")
     ] = None,
@@ -50,46 +53,24 @@ def unfold(
         Path | None, Option(metavar="TOML", help="Gamma cut, alpha and columns.")
     ] = None,
 ) -> None:
-    """Unfold the energy spectrum of a table of events."""
+    """Unfold the energy spectrum of a table of events, or of one source in DL3 runs."""
     import msgspec
 
-    from csea.model import DEFAULT_REGRESSOR
     from flarewatch.config import load_config
     from flarewatch.io.files import replacing
-    from flarewatch.workflows import training, unfolding
-    from flarewatch.workflows.observed import read_observed
+    from flarewatch.workflows.unfold_files import Simulated, unfold_files
 
     settings = load_config(config)
-    model = model or (None if train else settings.model)
-    _check_files([*tables, model, train, config], output, plot)
-    retrains, alpha = method in (Method.csea, Method.dsea), settings.selection.alpha
-
-    notes = []
-    if train and not model:
-        if not energy_column:
-            raise InputError(f"{train}: name its column of true energies with --energy-column.")
-        names = [name.strip() for name in (features or "").split(",") if name.strip()]
-        simulated = training.read_training_set([train], energy_column, energy_unit, names, settings)
-        events = read_observed(tables, list(simulated.features), settings)
-        notes = [f"{train}: {note}" for note in simulated.notes]
-        if retrains:
-            spectrum = unfolding.unfold_by_retraining(method.value, simulated, train, events, alpha)
-        else:
-            trained = training.train(simulated, [train], DEFAULT_REGRESSOR, settings)
-            spectrum = unfolding.unfold_with_model(method.value, trained, events, alpha)
-    elif model and not train:
-        if retrains:
-            raise InputError(
-                f"{model}: --method {method} retrains on the simulated events, which a model does "
-                "not hold. Give --train TABLE --energy-column NAME instead, or another method."
-            )
-        if features:
-            raise InputError(f"{model}: a model's features are fixed. Leave out --features.")
-        retained = training.load_model(model)
-        events = read_observed(tables, retained.features, settings)
-        spectrum = unfolding.unfold_with_model(method.value, retained, events, alpha)
-    else:
+    _check_files([*tables, model or settings.model, train, config], output, plot)
+    names = [name.strip() for name in (features or "").split(",") if name.strip()]
+    if model and train:
         raise InputError("give either --model MODEL, or --train TABLE with --energy-column NAME.")
+    if names and not train:
+        raise InputError("a model's features are fixed. Leave out --features, or give --train.")
+    if train and not energy_column:
+        raise InputError(f"{train}: name its column of true energies with --energy-column.")
+    simulated = Simulated(train, energy_column or "", energy_unit, names) if train else None
+    spectrum, notes = unfold_files(tables, method.value, model or simulated, target, settings)
 
     with replacing(output) as draft:
         draft.write_bytes(msgspec.json.encode(spectrum) + b"\n")
@@ -101,7 +82,7 @@ def unfold(
 
     summary = spectrum.note or f"unfolded by {method}"
     print(f"Wrote {output}: {spectrum.n_on} ON and {spectrum.n_off} OFF events, {summary}.")
-    for note in (*notes, *events.notes, *(f"Warning: {flaw}." for flaw in spectrum.quality)):
+    for note in (*notes, *(f"Warning: {flaw}." for flaw in spectrum.quality)):
         print(note)
 
 

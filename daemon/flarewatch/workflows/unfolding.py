@@ -4,16 +4,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from csea.arrays import Floats, Integers, Mask
 from csea.counts import Counts
 from csea.likelihood import unfold_likelihood
 from csea.model import Model
 from csea.model.ranges import credible
+from csea.response import Response
 from csea.spectrum import MIN_SIGNAL_TO_NOISE, Spectrum, unfold_contributions
 from csea.unfolding import Unfolding
 from flarewatch.data.errors import InputError
 from flarewatch.data.records import SpectrumRecord
+from flarewatch.engine.dataset import OnOffDataset
 from flarewatch.workflows.observed import Observed
 from flarewatch.workflows.training import TrainingSet
 
@@ -29,6 +32,33 @@ class SampleSpectrum(SpectrumRecord, kw_only=True):
     alpha: float
     model: str | None
     quality: list[str]
+    target: str | None = None
+    livetime: float | None = None
+
+
+def unfold_runs(method: str, target: str, runs: OnOffDataset, model: Model | None) -> SampleSpectrum:
+    """Through the sum of the runs' own responses, or of the model's at their zenith angles."""
+    sample = runs.sample()
+    result = _unfold(method, sample.response, sample.counts)
+    alpha = runs.background / runs.n_off if runs.n_off else 1.0
+    counted = round(runs.n_on), round(runs.n_off)
+    spectrum = _record(method, result, counted, alpha, model.id if model else None, [])
+    unfolded = sample.response.kind != "face value"
+    return replace(spectrum, target=target, livetime=runs.livetime, unfolded=unfolded)
+
+
+def _unfold(method: str, response: Response, counts: Counts) -> Spectrum | Unfolding | None:
+    if counts.signal_to_noise < MIN_SIGNAL_TO_NOISE:
+        return None
+    if method == "likelihood":
+        return unfold_likelihood(response, counts)
+    if method == "contributions":
+        return unfold_contributions(response, counts)
+    from csea.unfolding.discrete import unfold_ibu, unfold_run
+    from csea.unfolding.problem import Problem
+
+    problem = Problem.from_response(response, counts)
+    return unfold_ibu(problem, problem.training) if method == "ibu" else unfold_run(problem)
 
 
 def unfold_with_model(method: str, model: Model, events: Observed, alpha: float) -> SampleSpectrum:
@@ -38,26 +68,13 @@ def unfold_with_model(method: str, model: Model, events: Observed, alpha: float)
     scored = scores.cell >= 0
     counts = _counts(scores.cell[scored], events.on[scored], len(response.matrix), alpha)
 
-    result: Spectrum | Unfolding | None
-    if counts.signal_to_noise < MIN_SIGNAL_TO_NOISE:
-        result = None
-    elif method == "likelihood":
-        result = unfold_likelihood(response, counts)
-    elif method == "contributions":
-        result = unfold_contributions(response, counts)
-    else:
-        from csea.unfolding.discrete import unfold_ibu, unfold_run
-        from csea.unfolding.problem import Problem
-
-        problem = Problem.from_response(response, counts)
-        result = unfold_ibu(problem, problem.training) if method == "ibu" else unfold_run(problem)
-
+    result = _unfold(method, response, counts)
     quality = _beyond_training(scores.outside | ~scored)
     if model.zenith_range is not None and events.zenith is not None:
         low, high = model.zenith_range
         if np.mean((events.zenith < low - 2) | (events.zenith > high + 2)) > _MAX_SHARE_OUTSIDE:
             quality.append(f"many zenith angles lie beyond the trained {low:.0f} to {high:.0f} deg")
-    return _record(method, result, events.on[scored], alpha, model.id, quality)
+    return _record(method, result, _on_off(events.on[scored]), alpha, model.id, quality)
 
 
 def unfold_by_retraining(
@@ -88,7 +105,7 @@ def unfold_by_retraining(
         unfolder = (CSEA if method == "csea" else DSEA)(bins=40, prior="training", random_state=0)
         unfolder.fit(simulated, training.log10_energy[rows], weights)
         result = unfolder.unfold(observed[events.on], background=observed[~events.on], alpha=alpha)
-    return _record(method, result, events.on, alpha, None, _beyond_training(outside))
+    return _record(method, result, _on_off(events.on), alpha, None, _beyond_training(outside))
 
 
 def _zenith_weights(simulated: Floats, weights: Floats, observed: Floats) -> Floats:
@@ -108,6 +125,10 @@ def _counts(cell: Integers, on: Mask, n_cells: int, alpha: float) -> Counts:
     return Counts(n_on, alpha * n_off, alpha**2 * n_off)
 
 
+def _on_off(on: Mask) -> tuple[int, int]:
+    return int(on.sum()), int((~on).sum())
+
+
 def _beyond_training(outside: Mask) -> list[str]:
     if outside.sum() <= _MAX_SHARE_OUTSIDE * len(outside):
         return []
@@ -119,7 +140,7 @@ def _beyond_training(outside: Mask) -> list[str]:
 def _record(
     method: str,
     result: Spectrum | Unfolding | None,
-    on: Mask,
+    counted: tuple[int, int],
     alpha: float,
     model: str | None,
     quality: list[str],
@@ -143,7 +164,7 @@ def _record(
             "log10_energy": x.tolist(),
             "density": (density / np.trapezoid(density, x)).tolist(),
         }
-    n_on, n_off = int(on.sum()), int((~on).sum())
+    n_on, n_off = counted
     return SampleSpectrum(
         method=method, n_on=n_on, n_off=n_off, alpha=alpha, model=model, quality=quality, **fields
     )

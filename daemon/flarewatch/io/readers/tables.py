@@ -92,12 +92,19 @@ class EventTable:
         elif not features and lacks("energy"):
             cause = "has no energy column. Give a --model, or name it as `energy` under [columns]"
         else:
-            # A model gives the energy, and regions that were cut already make directions moot.
+            # A model gives the energy, so the table's is not looked at.
             unread = ["weight", "energy"] if features else ["weight"]
-            if not lacks("region") or lacks("ra") or lacks("dec"):
+            if not self.has_directions:
                 unread += DIRECTIONS
             return [*(name for name in STANDARD if name not in unread), *features]
         raise InputError(f"{cause}; the file has {listing(headings)}.")
+
+    @property
+    def has_directions(self) -> bool:
+        """Whether regions can be cut from it, and have not been cut already."""
+        names = "time", "ra", "dec", "region"
+        *needed, region = (self.mapping.heading(name, self.table.headings) for name in names)
+        return all(needed) and not region
 
     def has_pointing(self, needed: list[str]) -> bool:
         headings = self.table.headings
