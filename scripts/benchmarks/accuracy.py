@@ -187,7 +187,7 @@ TRIALS = {
     ],
     csea: [
         THESIS_CSEA,
-        *(THESIS_CSEA | {"factor": factor} for factor in (0.25, 1.06)),
+        *(THESIS_CSEA | {"factor": factor} for factor in (0.12, 0.25, 1.06)),
         THESIS_CSEA | {"bins": 40},
         THESIS_CSEA | {"prior": "training"},
         {},
@@ -195,7 +195,7 @@ TRIALS = {
         {"uncertainty": None},
         {"uncertainty": None, "calibrated": True, "step": 1.0, "max_iter": 2},
     ],
-    py_unfold: [{"bins": n, "prior": p} for n in (25, 40, 60, 90, 130) for p in PRIORS],
+    py_unfold: [{"bins": n, "prior": p} for n in (25, 40, 60, 90) for p in PRIORS],
     ibu: [{"width": w, "prior": p} for w in (0.025, 0.05, 0.1, 0.2) for p in PRIORS],
     run: [{"width": w, "freedom": f} for w in (0.025, 0.05, 0.1) for f in (5, 6, 7, 8, 9, 10, 14)],
 }

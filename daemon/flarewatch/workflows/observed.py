@@ -36,7 +36,9 @@ class Observed:
     notes: list[str]
 
 
-def read_observed(paths: Sequence[Path], features: Sequence[str], config: Config, target: str | None = None) -> Observed:
+def read_observed(
+    paths: Sequence[Path], features: Sequence[str], config: Config, target: str | None = None
+) -> Observed:
     """The ON and OFF events of all the tables, or of one `target` in them, each event once."""
     files = find_files(paths)
     source = f"{paths[0]}" + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")

@@ -29,7 +29,9 @@ def sum_runs(
             sources.setdefault(key.target, []).append(analysis.everything)
     if not sources:
         raise InputError(f"{files[0]}: no run has usable live time. See why with `replay`.")
-    chosen = [name for name in sources if identity(name) in ({identity(target)} if target else named)]
+    chosen = [
+        name for name in sources if identity(name) in ({identity(target)} if target else named)
+    ]
     if not chosen and not target:
         chosen = list(sources)
     if len(chosen) != 1:

@@ -36,7 +36,9 @@ class SampleSpectrum(SpectrumRecord, kw_only=True):
     livetime: float | None = None
 
 
-def unfold_runs(method: str, target: str, runs: OnOffDataset, model: Model | None) -> SampleSpectrum:
+def unfold_runs(
+    method: str, target: str, runs: OnOffDataset, model: Model | None
+) -> SampleSpectrum:
     """Through the sum of the runs' own responses, or of the model's at their zenith angles."""
     sample = runs.sample()
     result = _unfold(method, sample.response, sample.counts)
