@@ -203,14 +203,14 @@ TRIALS = {
 TUNED_DSEA = {"bins": 40, "leaf": 80, "prior": "training", "max_iter": 3}
 CHOSEN = [
     ("`likelihood` (default)", likelihood, {}),
-    ("RUN, tuned", run, {"width": 0.05, "freedom": 8}),
-    ("IBU, tuned", ibu, {"width": 0.05, "prior": "training", "max_iter": 4}),
-    ("PyUnfold, tuned", py_unfold, {"bins": 60, "prior": "training", "max_iter": 4}),
+    ("RUN, tuned", run, {"width": 0.025, "freedom": 8}),
+    ("IBU, tuned", ibu, {"width": 0.05, "prior": "training", "max_iter": 3}),
+    ("PyUnfold, tuned", py_unfold, {"bins": 60, "prior": "training", "max_iter": 3}),
     ("The true energies themselves", true_energies, {}),
     ("The true formula, fitted to the true energies", oracle, {}),
     ("DSEA+, tuned", dsea, TUNED_DSEA),
     ("DSEA+, the thesis's 20 bins and uniform prior", dsea, THESIS_DSEA),
-    ("CSEA, tuned", csea, {"bins": 40, "max_iter": 3}),
+    ("CSEA, tuned", csea, THESIS_CSEA | {"factor": 0.25, "max_iter": 4}),
     ("CSEA, as in the thesis", csea, THESIS_CSEA),
 ]
 

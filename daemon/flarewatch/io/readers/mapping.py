@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from flarewatch.config.columns import Columns, DateOrder
 from flarewatch.data.errors import InputError
 from flarewatch.io.readers import values
+from flarewatch.io.readers.identifiers import identifiers
 from flarewatch.io.readers.timescales import to_utc
 
 DIRECTIONS = ("ra", "dec", "pointing_ra", "pointing_dec")
@@ -140,7 +141,7 @@ class ColumnMap:
         if name == "region":
             return values.on_region(column)
         if name == "event_id":
-            return values.identifiers(column)
+            return identifiers(column)
         if name in ("telescope", "target"):
             return values.translate(column, str)
         key = "direction_unit" if name in DIRECTIONS else f"{name}_unit"

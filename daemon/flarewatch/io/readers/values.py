@@ -1,11 +1,10 @@
 """Arrow columns, however their values are spelled, as numpy arrays."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from hashlib import blake2b
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -21,8 +20,6 @@ MISSING = (
     r"(?i)^(|na|n/a|#n/a|#na|<na>|nat|null|none|\\n|-|--|\?|#div/0!|#num!|#value!|#ref!|#name\?)$"
 )
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-WHOLE = re.compile(r"(-?\d{1,18})(\.0*)?")
-ROUNDED = re.compile(r"\d[.,]?\d*[eE]\+\d+")  # by a spreadsheet, so it tells no events apart
 
 
 def to_numpy(column: pa.Array) -> NDArray[Any]:
@@ -92,7 +89,8 @@ def labels(column: pa.Array) -> tuple[list[str], Integers]:
     """The distinct texts, "" for a missing one, and each row's place among them."""
     if not pa.types.is_dictionary(column.type):
         column = column.cast(pa.string()).dictionary_encode()
-    words = [(word or "").strip() for word in column.dictionary.cast(pa.string()).to_pylist()]
+    words = column.dictionary.cast(pa.string()).to_pylist()
+    words = [normalize("NFC", word or "").rstrip("\0").strip() for word in words]
     if column.null_count:
         return [*words, ""], to_numpy(column.indices.cast(pa.int32()).fill_null(len(words)))
     return words, to_numpy(column.indices)
@@ -114,27 +112,6 @@ def on_region(column: pa.Array) -> Mask:
         return region != "off"
 
     return translate(column, is_on)
-
-
-def identifiers(column: pa.Array) -> Integers:
-    """Whole numbers as they are, other texts as 63-bit hashes, and -1 where there is none."""
-    if pa.types.is_floating(column.type):
-        ids = numbers(column)  # beyond 2**53, rounding has made different events look alike
-        return np.where((abs(ids) < 2**53) & (ids == np.floor(ids)), ids, -1).astype(int)
-    try:
-        column[:1].cast(pa.int64(), safe=False)
-        whole = column.cast(pa.int64(), safe=False)
-    except pa.ArrowInvalid:
-        return np.array([_identifier(text) for text in tidy(column).to_pylist()], int)
-    return to_numpy(whole.fill_null(-1) if whole.null_count else whole)
-
-
-def _identifier(text: str | None) -> int:
-    if text is None or ROUNDED.fullmatch(text):
-        return -1
-    if whole := WHOLE.fullmatch(text):
-        return int(whole[1])
-    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest()) >> 1
 
 
 def numbers_or_text(column: pa.Array) -> NDArray[Any]:

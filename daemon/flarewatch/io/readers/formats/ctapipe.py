@@ -15,6 +15,7 @@ from flarewatch.config import Config
 from flarewatch.config.columns import Columns
 from flarewatch.config.simulation import Simulation
 from flarewatch.data.errors import InputError
+from flarewatch.data.field import ON_RADIUS
 from flarewatch.data.messages import EARLIEST_TIME, LATEST_TIME, UNKNOWN, RunStart, StreamKey
 from flarewatch.io.readers import horizontal
 from flarewatch.io.readers.formats.ctapipe_tables import TRIGGERS, Showers, column, text_attribute
@@ -31,9 +32,6 @@ SHOWER_TRIGGERS = (17, 32, 33)
 """The `event_type` of a hardware stereo trigger, an array trigger and a long event."""
 HORIZONTAL, ICRS, GALACTIC = 0, 1, 2
 """The frames of an observation block's pointing."""
-
-ON_RADIUS = 0.11
-"""Degrees."""
 
 
 def is_ctapipe(file: h5py.File) -> bool:

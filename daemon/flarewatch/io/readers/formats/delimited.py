@@ -17,6 +17,7 @@ from flarewatch.io.readers.formats.text import arrow_input, blocks
 from flarewatch.io.readers.values import MISSING, to_numpy
 
 SAMPLE_BYTES = 1 << 20
+TAIL_BYTES = 1 << 14
 SAMPLE_ROWS = 500
 SNIFFED_ROWS = 30
 
@@ -26,6 +27,8 @@ THOUSANDS_OR_DECIMALS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
 SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 NO_ROW = re.compile(rb"(?m)^(#.*|```.*|[ \t\r\x1a,;]+$)")
 """A comment, a code fence or a blank line."""
+TOTALS = re.compile(rb"""(?i)[\r\n][,;|\t "]*(grand )?totals?:?"? *[,;|\t][^\r\n]*[\s,;]*\Z""")
+"""A spreadsheet's last row, which would pass for an event."""
 
 
 class Layout(NamedTuple):
@@ -48,6 +51,8 @@ def open_delimited(path: Path) -> Table:
         for number, block in enumerate(blocks(path)):
             if not number:
                 block = re.split(rb"\r\n?|\n", block + b"\n", maxsplit=layout.header_lines)[-1]
+            if totals := TOTALS.search(block, max(len(block) - TAIL_BYTES, 0)):
+                block = block[: totals.start()]
             for batch in _parse(block, layout, places).to_batches():
                 columns = list(map(plain, _without_blank_rows(batch).columns))
                 yield pa.record_batch(columns, names=[headings[place] for place in places])

@@ -30,9 +30,14 @@ def open_json_lines(path: Path) -> Table:
 def _as_text(block: bytes) -> pa.Table:
     """The slow way, for what Arrow refuses: NaN, or numbers and texts under one key."""
     rows = []
-    for line in filter(bytes.strip, block.splitlines()):
+    for line in block.splitlines():
+        # An array is as good, as long as no object is spread over several lines.
+        line = line.strip().removeprefix(b"[").removesuffix(b"]").removesuffix(b",")
+        if not line or line.startswith((b"#", b"//", b"```")):
+            continue
         try:
-            rows.append({**json.loads(line, parse_float=str, parse_int=str, parse_constant=str)})
+            objects = json.loads(b"[%s]" % line, parse_float=str, parse_int=str, parse_constant=str)
+            rows += [{**each} for each in objects]
         except (ValueError, TypeError, RecursionError) as error:
             raise InputError(
                 f"the line {line[:80].decode(errors='replace')!r} is not one whole JSON object. "

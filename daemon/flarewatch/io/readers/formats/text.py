@@ -15,7 +15,7 @@ def blocks(path: Path) -> Iterator[bytes]:
     """Some megabytes at a time, unpacked if need be, and never cut inside a quoted cell."""
     with pa.input_stream(path) as stream:
         rest = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
-        if b"\0" in rest[:100]:
+        if b"\0" in rest[:16]:
             raise InputError("is not UTF-8 text (it may be UTF-16). Save it as text in UTF-8.")
         while more := stream.read(BLOCK_BYTES):
             end = _after_last_line(rest, len(rest))
