@@ -1,104 +1,98 @@
-"""Where targets are, and the ON and OFF regions around them. Angles are in degrees."""
+"""Where a telescope really pointed during a run, and when it did not."""
 
-import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from csea.arrays import Floats, Mask
-from flarewatch.config.analysis import Analysis
-from flarewatch.data.names import plain_name
+from flarewatch.data.field import Position
+from flarewatch.data.messages import RunStart
 
-SOURCE_CLEARANCE = 0.3
-"""From the target to the rim of any OFF region; beyond it, a few percent of the signal remain."""
+MAX_POINTING_ERROR = 0.1
+"""Degrees. Farther from its place, the telescope is settling, slewing or at another offset."""
 
+LEAST_HELD = 0.25
+"""The part of the time for which a run's pointing must be held, or the telescope did not track."""
 
-class Position(NamedTuple):
-    ra: float
-    dec: float
+LONGEST_SEAM = 1.0
+"""Seconds between two files of one run beyond which something is missing."""
 
-
-KNOWN_SOURCES = {
-    ("Crab", "Crab Nebula"): Position(83.6331, 22.0145),
-    ("Mrk 421", "Mkn 421", "Markarian 421"): Position(166.1138, 38.2088),
-    ("Mrk 501", "Mkn 501", "Markarian 501"): Position(253.4676, 39.7602),
-    ("PKS 2155-304",): Position(329.7169, -30.2256),
-    ("1ES 1959+650",): Position(299.9994, 65.1485),
-    ("1ES 2344+514",): Position(356.7702, 51.7050),
-    ("1ES 1218+304",): Position(185.3414, 30.1770),
-    ("H 1426+428",): Position(217.1358, 42.6725),
-    ("PG 1553+113",): Position(238.9294, 11.1901),
-    ("BL Lac", "BL Lacertae"): Position(330.6804, 42.2778),
-    ("M 87",): Position(187.7059, 12.3911),
-    ("NGC 1275",): Position(49.9507, 41.5117),
-    ("IC 310",): Position(49.1791, 41.3248),
-    ("3C 279",): Position(194.0465, -5.7893),
-    ("PKS 1510-089",): Position(228.2106, -9.1000),
-}
-"""J2000 positions of sources that Cherenkov telescopes monitor."""
+NO_POINTING = "the pointing is missing, a placeholder, or does not follow the sky"
 
 
-def configured_position(target: str, analysis: Analysis) -> Position | None:
-    entry = analysis.target(target)
-    return None if entry.ra is None or entry.dec is None else Position(entry.ra, entry.dec)
+class Tracking(NamedTuple):
+    """`gaps` are the (start, stop) of the times at which the telescope pointed elsewhere."""
+
+    pointing: Position
+    gaps: list[tuple[float, float]]
 
 
-def known_position(target: str) -> Position | None:
-    for names, position in KNOWN_SOURCES.items():
-        if plain_name(target) in map(plain_name, names):
-            return position
-    return None
+def on_the_sky(ra: Floats | float, dec: Floats | float) -> Mask:
+    """Whether a direction is one, and not NaN or a placeholder such as -999 or (0, 0)."""
+    return (np.abs(ra) <= 360) & (np.abs(dec) <= 90) & (np.not_equal(ra, 0) | np.not_equal(dec, 0))
 
 
-def target_position(target: str, analysis: Analysis) -> Position | None:
-    return configured_position(target, analysis) or known_position(target)
+def tracking(starts: Floats, stops: Floats, ra: Floats, dec: Floats) -> Tracking | None:
+    """From the pointing in consecutive stretches of time; None if none is known and held.
 
-
-def no_off_region(offset: float) -> str:
-    return f"the target is {offset:.2f} deg from the pointing, so no reflected OFF region exists"
-
-
-def polar(
-    lon: Floats | float, lat: Floats | float, center_lon: Floats | float, center_lat: Floats | float
-) -> tuple[Floats, Floats]:
-    """Distance from a centre on the sphere, and position angle around it."""
-    east = np.radians(np.subtract(lon, center_lon))
-    lat, center_lat = np.radians(lat), np.radians(center_lat)
-    x = np.cos(center_lat) * np.sin(lat) - np.sin(center_lat) * np.cos(lat) * np.cos(east)
-    y = np.cos(lat) * np.sin(east)
-    z = np.sin(center_lat) * np.sin(lat) + np.cos(center_lat) * np.cos(lat) * np.cos(east)
-    return np.degrees(np.arctan2(np.hypot(x, y), z)), np.degrees(np.arctan2(y, x))
-
-
-def off_angles(offset: float, radius: float) -> Floats:
-    """Turns about the pointing that carry the ON circle onto OFF circles of equal acceptance.
-
-    As many as fit without overlap and keep clear of the source (Berge et al. 2007, reflected
-    regions). Where only the opposite one fits, it may be closer; where the ON circle covers the
-    pointing, there is none.
+    The run's pointing is the one that was held longest.
     """
-    if offset < radius:
-        return np.empty(0)
+    known = np.flatnonzero(on_the_sky(ra, dec))
+    if not len(known):
+        return None
 
-    def turn(distance: float) -> float:
-        return 2 * math.degrees(math.asin(min(1, distance / (2 * offset))))
+    def near(position: Position) -> Mask:
+        within = np.zeros(len(ra), bool)
+        within[known] = position.separation(ra[known], dec[known]) < MAX_POINTING_ERROR
+        return within
 
-    first = turn(radius + max(radius, SOURCE_CLEARANCE))
-    count = 1 + int((360 - 2 * first) / turn(2 * radius))
-    return np.linspace(first, 360 - first, count) if count > 1 else np.array([180.0])
+    candidates = (Position(ra[row], dec[row]) for row in known[:: 1 + len(known) // 32])
+    held = max(map(near, candidates), key=lambda rows: (rows @ (stops - starts), rows.sum()))
+    if held @ (stops - starts) < LEAST_HELD * (stops - starts)[known].sum():
+        return None
+    first = ra[held][0]  # The median of differences does not mind the wrap at 360 degrees.
+    center = (first + np.median((ra[held] - first + 180) % 360 - 180)) % 360
+    pointing = Position(float(center), float(np.median(dec[held])))
+    changes = np.flatnonzero(np.diff(near(pointing), prepend=True, append=True))
+    gaps = zip(starts[changes[::2]].tolist(), stops[changes[1::2] - 1].tolist(), strict=True)
+    return Tracking(pointing, list(gaps))
 
 
-def in_regions(
-    distance: Floats, angle: Floats, offset: Floats | float, turns: Floats, radius: Floats | float
-) -> tuple[Mask, Mask]:
-    """Which events lie in the ON circle, and which in an OFF circle.
+def whole_run(parts: Sequence[tuple[RunStart, float]]) -> tuple[RunStart, float]:
+    """One start and stop time for a run whose parts, in time order, lie in several files.
 
-    `distance` and `angle` are `polar` coordinates about the pointing, in which the target lies at
-    (`offset`, 0).
+    The time between the parts is a gap, and so is a part that is unusable or points elsewhere.
     """
+    runs = [run for run, _ in parts]
+    starts, stops = np.array([(run.start, stop) for run, stop in parts]).T
+    usable = [run for run in runs if run.unusable is None]
+    if len(parts) == 1 or not usable:
+        return runs[0], float(stops.max())
+    reached = np.maximum.accumulate(stops)[:-1]
+    gaps = [gap for run in usable for gap in run.gaps]
+    gaps += [gap for gap in zip(reached, starts[1:], strict=True) if gap[1] - gap[0] > LONGEST_SEAM]
+    gaps += [(run.start, stop) for run, stop in parts if run.unusable is not None]
+    whole = replace(usable[0], start=runs[0].start)
+    ra, dec = np.array([(run.pointing_ra, run.pointing_dec) for run in runs], float).T
+    if on_the_sky(ra, dec).any():
+        if (tracked := tracking(starts, stops, ra, dec)) is None:
+            return replace(whole, unusable=NO_POINTING), float(stops.max())
+        whole = replace(whole, pointing_ra=tracked.pointing.ra, pointing_dec=tracked.pointing.dec)
+        gaps += tracked.gaps
+    durations = [stop - run.start for run, stop in parts if run.unusable is None]
+    live_fraction = float(np.average([run.live_fraction for run in usable], weights=durations))
+    merged = tuple(map(tuple, union(np.reshape(gaps, (-1, 2))).tolist()))
+    return replace(whole, live_fraction=live_fraction, gaps=merged), float(stops.max())
 
-    def within(turn: Floats | float) -> Mask:
-        return polar(angle, 90 - distance, turn, 90 - offset)[0] < radius
 
-    nearest = turns[np.searchsorted((turns[1:] + turns[:-1]) / 2, angle % 360)]
-    return within(0.0), within(nearest)
+def union(intervals: Floats) -> Floats:
+    """The same times as rows of start and stop that are in order, and do not overlap."""
+    merged: list[list[float]] = []
+    for start, stop in sorted(intervals[intervals[:, 1] > intervals[:, 0]].tolist()):
+        if merged and start <= merged[-1][1]:
+            merged[-1][1] = max(merged[-1][1], stop)
+        else:
+            merged.append([start, stop])
+    return np.reshape(merged, (-1, 2))

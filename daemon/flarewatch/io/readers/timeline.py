@@ -23,6 +23,7 @@ class Piece(NamedTuple):
 def in_time_order(pieces: list[Piece]) -> Iterator[Message]:
     """Pieces with the same start are loaded in the order given."""
     pieces = sorted(pieces, key=lambda piece: piece.start)
+    starts = [piece.start for piece in pieces] + [math.nan]
     held: list[Rows] = []
 
     def release(until: float) -> Iterator[Message]:
@@ -34,7 +35,7 @@ def in_time_order(pieces: list[Piece]) -> Iterator[Message]:
             yield from rows[:due].events()
 
     waiting = added = 0  # rows that the last release had to keep, and rows loaded since
-    for piece, next_start in zip(pieces, [p.start for p in pieces[1:]] + [math.nan], strict=True):
+    for piece, next_start in zip(pieces, starts[1:], strict=True):
         content = piece.load()
         if isinstance(content, Rows):
             held.append(content)

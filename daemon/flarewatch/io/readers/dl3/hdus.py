@@ -4,8 +4,9 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from astropy import units
@@ -23,25 +24,46 @@ KINDS = {
     "edisp": ("EDISP", "ENERGY DISPERSION", "EDISP_2D"),
     "psf": ("PSF", "RPSF", "POINT SPREAD FUNCTION", "PSF_2D_TABLE"),
     "rad_max": ("RAD_MAX", "RAD_MAX_2D"),
+    "bkg": ("BKG", "BACKGROUND", "BKG_2D", "BKG_3D"),
+    "al_cuts": ("AL_CUTS",),
+    "pointing": ("POINTING",),
     "index": ("HDU_INDEX", "HDU"),
 }
 """The index's name for each kind of table, and the class or extension names that it goes by."""
 
+TIME_KEYS = ("MJDREFI", "MJDREFF", "MJDREF", "TIMESYS", "TIMEUNIT", "TIMEZERO")
+
 Header = dict[str, Any]
 
 
-class Hdu(NamedTuple):
+def number(header: Header, key: str) -> float:
+    if key not in header:
+        raise InputError(f"the EVENTS header has no {key}, which GADF requires. Add it.")
+    return float(header[key])
+
+
+@dataclass(frozen=True, eq=False)
+class Hdu:
     """A table copied out of its file."""
 
     header: Header
     columns: dict[str, Any]
     units: dict[str, str]
 
+    @property
+    def name(self) -> str:
+        return str(self.header.get("EXTNAME", "")).upper()
+
+    def axis(self, name: str, unit: str = "") -> tuple[Floats, Floats]:
+        """The lower and upper edges of its bins."""
+        return self.column(f"{name}_LO", unit).ravel(), self.column(f"{name}_HI", unit).ravel()
+
     def column(self, name: str, unit: str = "", default_unit: str | None = None) -> Floats:
         """In `unit`, which is also what a column without one is taken to be in."""
-        title = self.header.get("EXTNAME")
         if name not in self.columns:
-            raise InputError(f"{title} has no column {name}, which GADF requires. Export it again.")
+            raise InputError(
+                f"{self.name} has no column {name}, which GADF requires. Export it again."
+            )
         column = np.asarray(self.columns[name], float)
         stored = self.units[name] or default_unit or unit
         if not unit or stored == unit:
@@ -50,7 +72,7 @@ class Hdu(NamedTuple):
             return column * units.Unit(stored.replace("^", "")).to(unit)
         except ValueError as error:
             raise InputError(
-                f"{title} gives {name} in {stored!r}, which is no multiple of {unit}. "
+                f"{self.name} gives {name} in {stored!r}, which is no multiple of {unit}. "
                 "Correct its TUNIT keyword."
             ) from error
 

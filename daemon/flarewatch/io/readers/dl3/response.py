@@ -1,4 +1,7 @@
-"""A run's effective area, energy dispersion and point spread, at the target's offset."""
+"""From GADF's response tables to a `FieldResponse`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -6,118 +9,210 @@ from csea import grid
 from csea.arrays import Floats, Mask
 from csea.response import CELL_EDGES
 from flarewatch.data.errors import InputError
+from flarewatch.data.field import (
+    PSF_ENERGIES,
+    PSF_RADII,
+    FieldResponse,
+    OffsetTable,
+    interpolation_weights,
+)
+from flarewatch.io.readers.dl3.background import background_rates
 from flarewatch.io.readers.dl3.hdus import Hdu
 
-CELL_CENTERS = (CELL_EDGES[1:] + CELL_EDGES[:-1]) / 2
-
-THRESHOLD_AREA = 0.001
-"""Without safe-range keywords, the range starts where the area reaches this part of its peak."""
+UNIT_SUM_TOLERANCE = 0.2
+"""How far from 1 a true energy's probabilities may add up, as some fall off the table's ends."""
 
 
-def _axis(hdu: Hdu, name: str, unit: str = "") -> tuple[Floats, Floats]:
-    return hdu.column(f"{name}_LO", unit).ravel(), hdu.column(f"{name}_HI", unit).ravel()
+def field_response(tables: Mapping[str, Hdu], rad_max: float | None) -> FieldResponse:
+    """`rad_max` stands in for a directional cut that the tables do not state."""
+    aeff = tables["aeff"]
+    area, offset_range = _effective_area(aeff)
+    low, high = (float(aeff.header.get(key, 0)) for key in ("LO_THRES", "HI_THRES"))
+    response = FieldResponse(
+        area,
+        _migration(tables["edisp"]),
+        offset_range,
+        (low, high),
+        background=background_rates(tables["bkg"]) if "bkg" in tables else None,
+    )
+    keywords = (tables[kind].header.get("RAD_MAX") for kind in ("aeff", "edisp"))
+    stated = next(map(float, filter(None, keywords)), None)
+    enclosure = str(aeff.header.get("HDUCLAS3")).upper()
+    has_cut = "rad_max" in tables or stated is not None
+    if enclosure == "FULL-ENCLOSURE" or (enclosure != "POINT-LIKE" and not has_cut):
+        if "psf" not in tables:
+            raise InputError(
+                "its full-enclosure response has no PSF table. "
+                "Copy the file again if it is cut short, or list the PSF in the HDU index."
+            )
+        return replace(response, psf=_containment(tables["psf"]))
+    if "rad_max" in tables:
+        cut = tables["rad_max"]
+        radii = OffsetTable(_offsets(cut), np.nan_to_num(_values(cut, "RAD_MAX", "deg")))
+        return replace(
+            response, rad_max=radii, rad_max_edges=tuple(_energies(cut)[1][:-1].tolist())
+        )
+    if not (radius := stated or rad_max):
+        raise InputError(
+            "its point-like response has no RAD_MAX. "
+            "Set `on_radius` under [selection] to the cut that it was made with."
+        )
+    return replace(response, rad_max=OffsetTable(np.zeros(1), np.full((1, 1), radius)))
 
 
-def _energy_axis(hdu: Hdu) -> tuple[Floats, Floats]:
-    low, high = _axis(hdu, "ETRUE" if "ETRUE_LO" in hdu.columns else "ENERG", "TeV")
+def summed(responses: Sequence[FieldResponse]) -> FieldResponse:
+    """The response to several event types together, within the safe range of them all.
+
+    Point-like ones must share their cut.
+    """
+    first, *others = responses
+    if not others:
+        return first
+    offsets = first.area.offsets
+
+    def stacked(tables: Sequence[OffsetTable | None], at: Floats = offsets) -> Floats:
+        return np.array([[table.at(offset) for offset in at] for table in tables if table])
+
+    areas = stacked([each.area for each in responses])
+    weights = areas + 1e-30
+    shares = (weights / weights.sum(axis=0))[:, :, None]
+    migration = (shares * stacked([each.migration for each in responses])).sum(axis=0)
+    psf = background = None
+    if first.psf is not None:
+        shares = shares @ interpolation_weights(PSF_ENERGIES, grid.CENTERS).T
+        psf = _compact(offsets, (shares * stacked([each.psf for each in responses])).sum(axis=0))
+    if first.background is not None and all(each.background for each in others):
+        rings = first.background.offsets
+        rates = stacked([each.background for each in responses], rings).sum(axis=0)
+        background = OffsetTable(rings, rates.astype(np.float32))
+    nearest, farthest = zip(*(each.offset_range for each in responses), strict=True)
+    lows, highs = zip(*(each.safe_range for each in responses), strict=True)
+    return replace(
+        first,
+        area=OffsetTable(offsets, areas.sum(axis=0)),
+        migration=_compact(offsets, migration),
+        offset_range=(max(nearest), min(farthest)),
+        safe_range=(max(lows), min(filter(None, highs), default=0.0)),
+        psf=psf,
+        background=background,
+    )
+
+
+def _energies(hdu: Hdu) -> tuple[Floats, Floats]:
+    low, high = hdu.axis("ETRUE" if "ETRUE_LO" in hdu.columns else "ENERG", "TeV")
     return np.log10(np.maximum(low, 1e-6)), np.log10(high)
 
 
-def offset_range(hdu: Hdu) -> tuple[float, float]:
-    low, high = _axis(hdu, "THETA", "deg")
-    return float(low.min()), float(high.max())
+def _offsets(hdu: Hdu) -> Floats:
+    return np.mean(hdu.axis("THETA", "deg"), axis=0)
 
 
-def _weights(points: Floats, nodes: Floats) -> Floats:
-    """`weights @ values` interpolates linearly, and holds the end values beyond the nodes."""
-    place = np.interp(points, nodes, np.arange(len(nodes)))
-    return np.maximum(0, 1 - abs(place[:, None] - np.arange(len(nodes))))
-
-
-def _at_offset(hdu: Hdu, name: str, unit: str, offset: float, *inner: int) -> Floats:
-    """A column on the table's own energy bins, which run along the last axis."""
-    offsets = np.mean(_axis(hdu, "THETA", "deg"), axis=0)
-    values = np.nan_to_num(hdu.column(name, unit), nan=0, posinf=0, neginf=0)
-    shape = (len(offsets), *inner, len(_energy_axis(hdu)[0]))
+def _values(hdu: Hdu, name: str, unit: str = "", *inner: int) -> Floats:
+    """With the offsets on the first axis and the energies on the last; NaN where unknown."""
+    values = hdu.column(name, unit)
+    shape = (len(_offsets(hdu)), *inner, len(_energies(hdu)[0]))
     if values.size != np.prod(shape):
         raise InputError(f"{name} has {values.size} values, but its axes {shape}. Export it again.")
     if name == "RPSF":  # the one table whose offset axis lies in the middle
         values = values.reshape(shape[1], shape[0], shape[2]).swapaxes(0, 1)
     elif values.shape[1:] == shape[::-1] != shape:
         values = values[0].T
-    return np.tensordot(_weights(np.array([offset]), offsets)[0], values.reshape(shape), 1)
+    return np.where(np.isfinite(values), values, np.nan).reshape(shape)
 
 
-def _on_grid(hdu: Hdu, values: Floats, known: Mask | slice = slice(None)) -> Floats:
-    """From the `known` energy bins of the table to the true energies of `csea.grid`."""
-    nodes = np.mean(_energy_axis(hdu), axis=0)[known]
-    if not len(nodes):
-        return np.zeros((*values.shape[:-1], len(grid.CENTERS)))
-    return values[..., known] @ _weights(grid.CENTERS, nodes).T
+def _compact(offsets: Floats, probabilities: Floats) -> OffsetTable:
+    """Three digits are enough, and a run's response travels with each snapshot."""
+    return OffsetTable(offsets, probabilities.astype(np.float16))
 
 
-def effective_area(aeff: Hdu, offset: float) -> Floats:
-    """In cm2, and zero beyond the energies that were simulated."""
-    low, high = _energy_axis(aeff)
-    area = _on_grid(aeff, _at_offset(aeff, "EFFAREA", "m2", offset)) * 1e4
-    return np.where((low[0] < grid.CENTERS) & (high[-1] > grid.CENTERS), area.clip(0), 0)
+def _from_known(hdu: Hdu, values: Floats, known: Mask, energies: Floats) -> OffsetTable:
+    """Interpolated to `energies` from the `known` offsets and energy bins alone."""
+    if not known.any():
+        raise InputError(f"{hdu.name} is zero or NaN throughout. Export it again.")
+    nodes, filled = np.mean(_energies(hdu), axis=0), known.any(axis=1)
+    resampled = [
+        table[:, bins] @ interpolation_weights(energies, nodes[bins]).T
+        for table, bins in zip(values[filled], known[filled], strict=True)
+    ]
+    return OffsetTable(_offsets(hdu)[filled], np.array(resampled))
 
 
-def migration(edisp: Hdu, offset: float) -> Floats:
-    """Probability of each cell, for each true energy.
+def _effective_area(aeff: Hdu) -> tuple[OffsetTable, tuple[float, float]]:
+    """In cm2, and zero beyond the energies that were simulated; and the offsets that were.
 
-    It is normalised here, because some files hold sums where GADF asks for densities.
+    A NaN is taken from the other offsets at its energy, and else from the energies around it.
     """
-    low, high = _axis(edisp, "MIGRA")
-    density = _at_offset(edisp, "MATRIX", "", offset, len(low)).clip(0)
-    probability = density * (high - low)[:, None]
-    total = probability.sum(axis=0)
-    below = _on_grid(edisp, probability.cumsum(axis=0) / np.where(total > 0, total, 1), total > 0)
-    edges = np.append(low[0], high)
-    migra = 10.0 ** (CELL_EDGES - grid.CENTERS[:, None])
-    cumulative = [np.interp(m, edges, np.append(0, b)) for m, b in zip(migra, below.T, strict=True)]
-    return np.diff(cumulative).T.clip(0)
+    area, offsets = _values(aeff, "EFFAREA", "m2").clip(0) * 1e4, _offsets(aeff)
+    simulated = (area > 0).any(axis=1)
+    if not simulated.any():
+        raise InputError("its effective area is zero or NaN throughout. Export it again.")
+    for column in area.T:
+        if (holes := np.isnan(column)).any() and not holes.all():
+            column[holes] = np.interp(offsets[holes], offsets[~holes], column[~holes])
+    known = ~np.isnan(area[0])
+    low, high = (edges[known] for edges in _energies(aeff))
+    area = area[:, known] @ interpolation_weights(grid.CENTERS, (low + high) / 2).T
+    area *= (low[0] < grid.CENTERS) & (high[-1] > grid.CENTERS)
+    nearest, farthest = (edges[simulated] for edges in aeff.axis("THETA", "deg"))
+    return OffsetTable(offsets, area), (float(nearest.min()), float(farthest.max()))
 
 
-def containment(psf: Hdu, offset: float, radius: float) -> Floats:
-    """The part of a point source's events that falls within `radius`, for each true energy."""
+def _migration(edisp: Hdu) -> OffsetTable:
+    """The probability of each cell, for each true energy.
+
+    GADF asks for densities, but some files hold each bin's probability. They are told apart by
+    which of the two adds up to 1.
+    """
+    low, high = edisp.axis("MIGRA")
+    matrix = _values(edisp, "MATRIX", "", len(low)).clip(0)
+    as_sums = np.nan_to_num(matrix)
+    as_densities = as_sums * (high - low)[:, None]
+    filled = as_sums.any(axis=1)
+
+    def misfit(probability: Floats) -> float:
+        return float(abs(np.median(probability.sum(axis=1)[filled]) - 1)) if filled.any() else 0
+
+    is_sums = misfit(as_sums) < min(misfit(as_densities), UNIT_SUM_TOLERANCE)
+    probability = as_sums if is_sums else as_densities
+    total = probability.sum(axis=1)
+    # A NaN may stand for zero, but not where part of the probability is missing with it.
+    complete = ~np.isnan(matrix).any(axis=1) | (
+        total > 0.99 * np.median(total[filled] if filled.any() else 0)
+    )
+    below = np.pad(probability.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))
+    below /= np.where(filled, total, 1)[:, None]
+    table = _from_known(edisp, below, filled & complete, grid.CENTERS)
+
+    migra = 10.0 ** (CELL_EDGES[:, None] - grid.CENTERS)
+    place = np.interp(migra, np.append(low[0], high), np.arange(len(low) + 1))
+    bins, true = np.minimum(place.astype(int), len(low) - 1), np.arange(len(grid.CENTERS))
+    lower, upper = table.values[:, bins, true], table.values[:, bins + 1, true]
+    cumulative = lower + (upper - lower) * (place - bins)
+    return _compact(table.offsets, np.diff(cumulative, axis=1).clip(0))
+
+
+def _containment(psf: Hdu) -> OffsetTable:
+    """The part of a point source's events that falls within each of `PSF_RADII`."""
 
     def parameter(name: str, unit: str = "") -> Floats:
-        return _at_offset(psf, name, unit, offset)
+        return _values(psf, name, unit)[:, None]
 
+    radius = PSF_RADII[:, None]
     with np.errstate(all="ignore"):  # parameters are zero where nothing was simulated
         if "RPSF" in psf.columns:
-            low, high = _axis(psf, "RAD", "deg")
-            density = _at_offset(psf, "RPSF", "", offset, len(low))
+            low, high = psf.axis("RAD", "deg")
+            density = _values(psf, "RPSF", "", len(low))
             inside = (np.clip(radius, low, high) ** 2 - low**2) @ density
-            fraction = inside / ((high**2 - low**2) @ density)
+            fraction = inside / ((high**2 - low**2) @ density)[:, None]
         elif "GAMMA" in psf.columns:  # King's profile
             gamma, sigma = parameter("GAMMA"), parameter("SIGMA", "deg")
             fraction = 1 - (1 + radius**2 / (2 * gamma * sigma**2)) ** (1 - gamma)
-        else:  # three Gaussians
+        else:  # three Gaussians, of which the unused ones may be NaN
             sigma = np.array([parameter(f"SIGMA_{n}", "deg") for n in (1, 2, 3)])
             height = np.array([np.ones_like(sigma[0]), parameter("AMPL_2"), parameter("AMPL_3")])
             weight = height * sigma**2
-            fraction = (weight * -np.expm1(-(radius**2) / (2 * sigma**2))).sum(0) / weight.sum(0)
-    return _on_grid(psf, fraction, fraction > 0).clip(0, 1)
-
-
-def cut_radius(rad_max: Hdu, offset: float, log10_energy: Floats) -> Floats:
-    """The directional cut of a point-like response, which is constant within its bins."""
-    low, high = _axis(rad_max, "THETA", "deg")
-    centers = (low + high) / 2
-    radii = _at_offset(rad_max, "RAD_MAX", "deg", centers[np.argmin(abs(centers - offset))])
-    return radii[np.searchsorted(_energy_axis(rad_max)[1][:-1], log10_energy, side="right")]
-
-
-def safe_cells(aeff: Hdu, area: Floats) -> Mask:
-    """The cells that lie wholly inside the safe range and the simulated energies."""
-    simulated = grid.CENTERS[area > 0]
-    if not len(simulated):
-        return np.zeros(len(CELL_CENTERS), bool)
-    low, high = (float(aeff.header.get(key, 0)) for key in ("LO_THRES", "HI_THRES"))
-    low = np.log10(low) if low > 0 else grid.EDGES[np.argmax(area >= THRESHOLD_AREA * area.max())]
-    low = max(low, simulated[0] - grid.STEP / 2)
-    high = min(np.log10(high) if high > 0 else np.inf, simulated[-1] + grid.STEP / 2)
-    rounding = 1e-6
-    return (CELL_EDGES[:-1] >= low - rounding) & (CELL_EDGES[1:] <= high + rounding)
+            within = np.nansum(weight * -np.expm1(-(radius**2) / (2 * sigma**2)), axis=0)
+            fraction = within / (weight[0] + np.nansum(weight[1:], axis=0))
+    known = np.isfinite(fraction).all(axis=1) & (fraction[:, -1] > 0)
+    table = _from_known(psf, fraction, known, PSF_ENERGIES)
+    return _compact(table.offsets, table.values.clip(0, 1))

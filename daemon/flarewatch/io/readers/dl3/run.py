@@ -1,211 +1,208 @@
-"""One observation run: its good times, its target, and the events of its ON and OFF regions."""
+"""One observation run as messages: its good times, its geometry, its response and its events."""
 
-from collections import defaultdict
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from functools import reduce
 
 import numpy as np
-from astropy import units
 
 from csea.arrays import Floats
+from csea.response import Response
 from flarewatch.config import Config
+from flarewatch.config.targets import catalogue_for
 from flarewatch.data.errors import InputError
-from flarewatch.data.messages import (
-    EARLIEST_TIME,
-    LATEST_TIME,
-    UNKNOWN,
-    Events,
-    Message,
-    RunStart,
-    RunStop,
-    StreamKey,
-)
-from flarewatch.io.readers import sky
-from flarewatch.io.readers.dl3.hdus import Hdu, Header, copy_table, kind_of, open_fits
-from flarewatch.io.readers.dl3.index import TIME_KEYS, RunFiles
-from flarewatch.io.readers.dl3.regions import ON_RADIUS, Regions, UnusableRunError
-from flarewatch.io.readers.paths import FileError, naming
-from flarewatch.io.readers.plausibility import HIGHEST_MEDIAN_ENERGY
+from flarewatch.data.field import FieldResponse, Position
+from flarewatch.data.messages import Events, Message, RunStart, RunStop
+from flarewatch.io.readers.dl3 import source_dependent, times
+from flarewatch.io.readers.dl3.event_lists import EventList, event_lists
+from flarewatch.io.readers.dl3.hdus import Header
+from flarewatch.io.readers.dl3.identity import Run, heading, label
+from flarewatch.io.readers.dl3.response import summed
+from flarewatch.io.readers.horizontal import Site, zenith_angle
+from flarewatch.io.readers.paths import naming
 from flarewatch.io.readers.reasons import (
     OUTSIDE_GOOD_TIME,
     OUTSIDE_REGIONS,
     UNUSABLE_RUN,
     only_dropped,
 )
-from flarewatch.io.readers.streams import Streams
-from flarewatch.io.readers.timescales import elapsed_to_utc
+from flarewatch.io.readers.sky import NO_POINTING, on_the_sky
 
-FIELD_RADIUS = 2.0
-"""Degrees from the pointing within which a run that names no target is searched for one."""
-
-RESPONSES = ("aeff", "edisp", "psf", "rad_max")
-TABLE_KEYS = ("HDUCLAS3", "LO_THRES", "HI_THRES", "RAD_MAX", *TIME_KEYS)
+REPEATED = "repeated"
 
 
-def start_time(files: RunFiles, config: Config) -> float:
-    with naming(files.path, ValueError, TypeError):
-        start = _number(files.header, "TSTART")
-        return float(_unix(np.array(start), files.header, config))
+class UnusableRunError(Exception):
+    """The files are sound, but their run cannot be analysed."""
 
 
-def read_run(files: RunFiles, config: Config, streams: Streams) -> list[Message]:
-    tables = _read_tables(files)
-    header = files.header
-    with naming(files.path, ValueError, TypeError):
-        pointing = sky.Position(_number(header, "RA_PNT"), _number(header, "DEC_PNT"))
-        name, target = _target(header, pointing, config)
-        telescope = header.get("TELESCOP", header.get("INSTRUME"))
-        stream = StreamKey(str(telescope or config.columns.default_telescope or UNKNOWN), name)
-        good = _good_times(tables.get("gti"), header, config)
-        start = RunStart(
-            streams.spelling(stream),
-            int(header.get("OBS_ID", good[0, 0])),
-            float(good[0, 0]),
-            _live_fraction(header),
-            gaps=tuple(zip(good[:-1, 1].tolist(), good[1:, 0].tolist(), strict=True)),
-            ra=target.ra,
-            dec=target.dec,
-        )
-        stop = RunStop(start.stream, start.run, float(good[-1, 1]))
-        try:
-            regions = Regions(tables, pointing, target, config.selection.on_radius)
-        except UnusableRunError as reason:
-            events = only_dropped(start.stream, UNUSABLE_RUN, len(tables["events"].column("TIME")))
-            return [replace(start, unusable=str(reason)), events, stop]
-        start = replace(start, alpha=regions.alpha, response=regions.response)
-        return [start, _events(start.stream, tables["events"], header, good, regions, config), stop]
-
-
-def _events(
-    stream: StreamKey, table: Hdu, header: Header, good: Floats, regions: Regions, config: Config
-) -> Events:
-    time = _unix(table.column("TIME"), header, config)
-    energy = table.column("ENERGY", "TeV", header.get("EUNIT", config.columns.energy_unit))
-    if np.count_nonzero(energy > HIGHEST_MEDIAN_ENERGY) > len(energy) / 2 > 10:
-        raise InputError(
-            f"most energies are above {HIGHEST_MEDIAN_ENERGY:g} TeV, so they are probably in GeV. "
-            "Correct the unit of the ENERGY column."
-        )
-    in_good_time = np.searchsorted(good.ravel(), time, side="right") % 2 == 1
-    on, off = regions.classify(table.column("RA", "deg"), table.column("DEC", "deg"), energy)
-    kept = np.flatnonzero(in_good_time & (on | off))
-    kept = kept[np.argsort(time[kept], kind="stable")]
-    dropped = {
-        OUTSIDE_GOOD_TIME: int(np.count_nonzero(~in_good_time)),
-        OUTSIDE_REGIONS: int(np.count_nonzero(in_good_time)) - len(kept),
-    }
-    dropped = {reason: count for reason, count in dropped.items() if count}
-    return Events(stream, time[kept], on[kept], energy[kept], dropped=dropped)
-
-
-def _read_tables(files: RunFiles) -> dict[str, Hdu]:
-    """The index has the last word; what it does not list, the run's own file has."""
-    own = files.path.resolve()
-    named: dict[Path, dict[str, str]] = defaultdict(dict)
-    for kind, (path, extension) in files.indexed.items():
-        if kind in ("gti", *RESPONSES):
-            named[path.resolve()][kind] = extension
-    tables = _tables_in(files.path, ("events", "gti", *RESPONSES), named.pop(own, {}))
-    for path, extensions in named.items():
-        tables |= _tables_in(path, extensions, extensions)
-    if files.response_file and tables.keys().isdisjoint(RESPONSES):
-        tables |= _tables_in(files.response_file, RESPONSES, {})
-    for kind in ("aeff", "edisp"):
-        if kind not in tables:
-            raise FileError(
-                f"{files.path}: has no {kind.upper()} table, and no HDU index nearby names one. "
-                "Copy the file again if it is cut short, or give its index or response file too."
+def read_run(run: Run, config: Config) -> list[Message]:
+    """A run that cannot be analysed is still announced, with the reason."""
+    with naming(run.files[0].path, ValueError, TypeError):
+        if str(run.files[0].header.get("OBS_MODE")).strip().upper() == "DRIFT":
+            raise InputError(
+                "was taken in drift mode, in which the sky moves through the field. Only runs "
+                "that track a sky position can be analysed; leave this one out."
             )
-    return tables
+        lists = [each for files in run.files for each in event_lists(files, config)]
+        messages: list[Message] = []
+        for together in _grouped(lists, _of_one_run):
+            together, repeated = _distinct(together)
+            # Event types add up to one response only if they share their ON region.
+            types = _grouped(together, _of_one_cut)
+            for n, alike in enumerate(types):
+                telescope = run.heading.stream.telescope + f" type {n + 1}" * (len(types) > 1)
+                messages += _messages(telescope, _joined(alike), 0 if n else repeated, config)
+        return messages
 
 
-def _tables_in(path: Path, kinds: Container[str], extensions: dict[str, str]) -> dict[str, Hdu]:
-    """Of each kind, the table with the given extension name, or else the first."""
-    found: dict[str, Any] = {}
-    with open_fits(path) as hdus:
-        for hdu in hdus:
-            named = [kind for kind, name in extensions.items() if name.upper() == hdu.name.upper()]
-            # A table's own word goes first: some indexes give EVENTS as the name of the GTI.
-            kind = kind_of(hdu) or next(iter(named), None)
-            if kind is not None and kind in kinds and (kind in named or kind not in found):
-                found[kind] = hdu
-        return {kind: copy_table(hdu, TABLE_KEYS) for kind, hdu in found.items()}
+def _grouped(
+    lists: list[EventList], alike: Callable[[EventList, EventList], bool]
+) -> list[list[EventList]]:
+    groups: list[list[EventList]] = []
+    for each in lists:
+        if (group := next((g for g in groups if alike(g[0], each)), None)) is None:
+            groups.append(group := [])
+        group.append(each)
+    return groups
 
 
-def _number(header: Header, key: str) -> float:
-    if key not in header:
-        raise InputError(f"the EVENTS header has no {key}, which GADF requires. Add it.")
-    return float(header[key])
+def _of_one_run(first: EventList, second: EventList) -> bool:
+    shorter = min(np.diff(first.good).sum(), np.diff(second.good).sum())
+    shared = np.diff(times.common(first.good, second.good)).sum()
+    return label(first.header) == label(second.header) and shared >= shorter / 2
 
 
-def _unix(elapsed: Floats, header: Header, config: Config) -> Floats:
-    if "MJDREFI" not in header and "MJDREF" not in header:
-        raise InputError("has no time reference. Add MJDREFI and MJDREFF to the EVENTS header.")
-    scale = str(header.get("TIMESYS", config.columns.time_scale)).strip().lower()
-    if scale not in ("utc", "tai", "tt"):
-        raise InputError(
-            "its time reference has no TIMESYS of UTC, TAI or TT. "
-            "Correct the EVENTS header, or where it has none, set `time_scale` under [columns]."
+def _of_one_cut(first: EventList, second: EventList) -> bool:
+    one, other = first.response, second.response
+    if one.rad_max is None or other.rad_max is None:
+        return one.rad_max is other.rad_max
+    same_bins = one.rad_max_edges == other.rad_max_edges
+    return same_bins and np.array_equal(one.rad_max.values, other.rad_max.values)
+
+
+def _distinct(lists: list[EventList]) -> tuple[list[EventList], int]:
+    """Of lists that hold the same showers, as under two sets of cuts, the longest is kept.
+
+    Also gives the number of events in the others, except for exact copies.
+    """
+    kept: list[EventList] = []
+    repeated = 0
+    for each in sorted(lists, key=lambda each: -len(each.time)):
+        twin = next((other for other in kept if _same_showers(each, other)), None)
+        if twin is None:
+            kept.append(each)
+        elif not np.array_equal(each.energy, twin.energy, equal_nan=True):
+            repeated += len(each.time)
+    return kept, repeated
+
+
+def _same_showers(shorter: EventList, longer: EventList) -> bool:
+    """By their times; and by their energies too, where the clock is too coarse to tell."""
+    shared = np.isin(shorter.time, longer.time)
+    if len(np.unique(longer.time)) < 0.9 * len(longer.time):
+        shared &= np.isin(shorter.energy, longer.energy)
+    return 2 * np.count_nonzero(shared) >= len(shared)
+
+
+def _joined(lists: list[EventList]) -> EventList:
+    """Event types, for the time in which all were taken. A shared response counts once."""
+    names = "time", "ra", "dec", "energy"
+    return lists[0]._replace(
+        **{name: np.concatenate([getattr(each, name) for each in lists]) for name in names},
+        good=reduce(times.common, (each.good for each in lists)),
+        response=summed(list(dict.fromkeys(each.response for each in lists))),
+    )
+
+
+def _messages(telescope: str, events: EventList, repeated: int, config: Config) -> list[Message]:
+    start, stop = heading(events.header, config)
+    start = replace(start, stream=start.stream._replace(telescope=telescope))
+    try:
+        start, batch, stop = _usable_run(start, events, config)
+    except UnusableRunError as reason:
+        start = replace(start, unusable=str(reason))
+        batch = only_dropped(start.stream, UNUSABLE_RUN, len(events.time))
+        stop = stop if stop > start.start else start.start + 1  # Only a run that lasts is recorded.
+    dropped = Counter(batch.dropped) + Counter({REPEATED: repeated})
+    return [start, replace(batch, dropped=dict(dropped)), RunStop(start.stream, start.run, stop)]
+
+
+def _usable_run(
+    start: RunStart, events: EventList, config: Config
+) -> tuple[RunStart, Events, float]:
+    good, live_fraction = events.good, times.live_fraction(events.header)
+    if events.tracking is not None:
+        pointing, gaps = events.tracking
+        start = replace(start, pointing_ra=pointing.ra, pointing_dec=pointing.dec)
+        good = times.common(good, times.between(gaps))
+    if not (len(good) and live_fraction):
+        raise UnusableRunError("the run has no good time")
+    if not len(events.time):
+        raise UnusableRunError("the run has no events")
+    if times.misses_the_events(good, events.time):
+        raise UnusableRunError(
+            "the good times miss the events, so a time reference is wrong in GTI or EVENTS"
         )
-    if "MJDREFI" in header:
-        days, fraction = float(header["MJDREFI"]), _number(header, "MJDREFF")
+    if start.pointing_ra is None or start.pointing_dec is None:
+        raise UnusableRunError(NO_POINTING)
+    pointing = Position(start.pointing_ra, start.pointing_dec)
+    gaps = list(zip(good[:-1, 1].tolist(), good[1:, 0].tolist(), strict=True))
+    start = replace(start, start=float(good[0, 0]), live_fraction=live_fraction, gaps=tuple(gaps))
+
+    rows = np.flatnonzero(times.within(good, events.time))
+    rows = rows[np.argsort(events.time[rows], kind="stable")]
+    time, known = events.time[rows], on_the_sky(events.ra[rows], events.dec[rows])
+    ra, dec = (np.where(known, angle[rows], np.nan) for angle in (events.ra, events.dec))
+    zenith = _zenith(time, pointing, events.header)
+    batch = Events(start.stream, time, known, events.energy[rows], zenith=zenith, ra=ra, dec=dec)
+    dropped = {OUTSIDE_GOOD_TIME: len(events.time) - len(rows)}
+
+    target = _target_position(start, config)
+    labels = source_dependent.labels(ra, dec, pointing, target or pointing)
+    if events.has_alpha_cut or source_dependent.is_evident(labels):
+        start = _with_assumed_positions(start, events.response, pointing, target, labels)
+        batch = replace(batch, on=labels.on, ra=None, dec=None)[labels.on | labels.off]
+        dropped[OUTSIDE_REGIONS] = len(rows) - len(batch)
     else:
-        days, fraction = divmod(float(header["MJDREF"]), 1)
-    unit = header.get("TIMEUNIT", "s")
-    seconds = (elapsed + float(header.get("TIMEZERO", 0))) * units.Unit(unit.lower()).to("s")
-    return elapsed_to_utc(seconds, days, fraction, scale)
+        start = replace(start, field=events.response)
+    return start, replace(batch, dropped=dropped), float(good[-1, 1])
 
 
-def _good_times(gti: Hdu | None, header: Header, config: Config) -> Floats:
-    """Rows of start and stop, in order and without overlap."""
-    if gti is None:
-        elapsed = np.array([[_number(header, "TSTART"), _number(header, "TSTOP")]])
-    else:
-        elapsed = np.column_stack([gti.column("START"), gti.column("STOP")])
-        header = header | gti.header
-    merged: list[list[float]] = []
-    for start, stop in sorted(_unix(elapsed, header, config).tolist()):
-        if merged and start <= merged[-1][1]:
-            merged[-1][1] = max(merged[-1][1], stop)
-        elif stop > start:
-            merged.append([start, stop])
-    if not merged or not EARLIEST_TIME <= merged[0][0] <= merged[-1][1] <= LATEST_TIME:
-        raise InputError(
-            "has no good time between 1980 and 2100. Check its GTI table and time reference, "
-            "or leave the run out."
+def _zenith(time: Floats, pointing: Position, header: Header) -> Floats | None:
+    """Of the pointing: at each event's time where the site is given, and else the run's mean."""
+    longitude, latitude, altitude = (header.get(key) for key in ("GEOLON", "GEOLAT", "ALT_PNT"))
+    if isinstance(longitude, float) and isinstance(latitude, float):
+        nodes = np.linspace(time[0], time[-1], 16)
+        ra, dec = np.outer(pointing, np.ones(len(nodes)))
+        return np.interp(time, nodes, zenith_angle(ra, dec, nodes, Site(longitude, latitude)))
+    return np.full(len(time), 90.0 - altitude) if isinstance(altitude, float) else None
+
+
+def _target_position(start: RunStart, config: Config) -> Position | None:
+    if start.ra is not None and start.dec is not None:
+        return Position(start.ra, start.dec)
+    known = catalogue_for(config.targets).named(start.stream.target)
+    return known and Position(known.ra, known.dec)
+
+
+def _with_assumed_positions(
+    start: RunStart,
+    field: FieldResponse,
+    pointing: Position,
+    target: Position | None,
+    labels: source_dependent.Labels,
+) -> RunStart:
+    """Announces a source-dependent run, whose events come with their regions."""
+    if target is None or not labels.n_off_positions:
+        lacking = "OFF position" if target else "position for its target"
+        raise UnusableRunError(f"the event list is source-dependent, and has no {lacking}")
+    offset = float(pointing.separation(*target))
+    if not field.covers(offset):
+        raise UnusableRunError(
+            f"the target is {offset:.2f} deg from the pointing, "
+            "outside the field that the response covers"
         )
-    return np.array(merged)
-
-
-def _live_fraction(header: Header) -> float:
-    if "DEADC" in header:
-        fraction = float(header["DEADC"])
-    elif "LIVETIME" in header and header.get("ONTIME"):
-        fraction = float(header["LIVETIME"]) / float(header["ONTIME"])
-    else:
-        fraction = 1.0
-    if not 0 < fraction <= 1.001:
-        raise InputError(f"its live fraction is {fraction:g}. Set DEADC to LIVETIME / ONTIME.")
-    return min(fraction, 1.0)
-
-
-def _target(header: Header, pointing: sky.Position, config: Config) -> tuple[str, sky.Position]:
-    stated = None
-    if "RA_OBJ" in header and "DEC_OBJ" in header:
-        stated = sky.Position(float(header["RA_OBJ"]), float(header["DEC_OBJ"]))
-    name = str(header.get("OBJECT", config.columns.default_target or "")).strip()
-    if not name:
-        candidates = {name: sky.configured_position(name, config) for name in config.targets}
-        for names, known in sky.KNOWN_SOURCES.items():
-            candidates[names[0]] = candidates.get(names[0]) or known
-        center, reach = (stated, ON_RADIUS) if stated else (pointing, FIELD_RADIUS)
-        near = (n for n, at in candidates.items() if at and sky.polar(*at, *center)[0] < reach)
-        name = next(near, UNKNOWN)
-    position = sky.configured_position(name, config) or stated or sky.known_position(name)
-    if position is None:
-        raise InputError(
-            f'does not say where its target is. Give `ra` and `dec` under [targets."{name}"].'
-        )
-    return name, position
+    response = Response.from_area(field.matrix(offset) * field.safe_cells(offset)[:, None])
+    start = replace(start, alpha=1 / labels.n_off_positions, response=response)
+    return replace(start, ra=target.ra, dec=target.dec, pointing_ra=None, pointing_dec=None)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,23 @@ from numpy.typing import NDArray
 
 from flarewatch.config import Config
 from flarewatch.config.columns import Columns
+from flarewatch.config.targets import catalogue_for
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import UNKNOWN, RunStart, StreamKey
-from flarewatch.io.readers import sky, values
+from flarewatch.io.readers import values
 from flarewatch.io.readers.formats.hdf5_columns import row_ranges, to_arrow, to_batch
 from flarewatch.io.readers.formats.table import Table, Wanted
 from flarewatch.io.readers.reasons import CALIBRATION, OUTSIDE_GOOD_TIME, OUTSIDE_REGIONS
+from flarewatch.io.readers.sky import on_the_sky
 
 ON_RADIUS = math.sqrt(0.025)
 """Degrees."""
 
 PHYSICS_TRIGGER = 4
 RUN_COLUMNS = ("night", "run_id", "run_start", "run_stop")
+
+HOUR = 15.0
+"""Degrees. FACT gives right ascensions in hours."""
 
 
 def open_fact(path: Path, file: h5py.File, config: Config) -> Table:
@@ -52,6 +58,12 @@ def open_fact(path: Path, file: h5py.File, config: Config) -> Table:
     runs = None
     if {"night", "run_id"} <= set(names) and set(RUN_COLUMNS) <= set(file.get("runs", ())):
         runs = _Runs(file["runs"], config.columns.default_target or UNKNOWN)
+    # Without the target's position, only the file's own regions can tell where it is.
+    has_directions = (
+        observed
+        and {"ra_prediction", "dec_prediction"} <= set(names)
+        and (not off_thetas or (runs is not None and runs.is_located(config)))
+    )
     dropped: Counter[tuple[StreamKey, str]] = Counter()
 
     def select(events: h5py.Group, rows: slice) -> tuple[dict[str, NDArray[Any]], NDArray[Any]]:
@@ -77,7 +89,10 @@ def open_fact(path: Path, file: h5py.File, config: Config) -> Table:
                 derived["zenith"] = runs.zenith[run]
             if "event_num" in names:
                 derived["event_id"] = number << 24 | events["event_num"][rows]
-        if "theta_deg" in names:
+        if has_directions:
+            derived["ra"] = events["ra_prediction"][rows] * HOUR
+            derived["dec"] = events["dec_prediction"][rows]
+        elif "theta_deg" in names:
             on = events["theta_deg"][rows] < radius
             n_off = sum((events[name][rows] < radius for name in off_thetas), np.zeros(len(on)))
             if (on + n_off > 1).any():
@@ -107,10 +122,12 @@ def open_fact(path: Path, file: h5py.File, config: Config) -> Table:
                 yield to_batch(stored | derived, kept)
 
     headings = list(dict.fromkeys([*names, *select(file["events"], slice(0, 0))[0]]))
-    alpha = 1 / len(off_thetas) if off_thetas else None
-    starts = (
-        [] if runs is None else runs.starts(telescope, alpha, _numbers_in(file["events"]), config)
-    )
+    announced = RunStart(StreamKey(telescope), 0, 0.0, on_radius=ON_RADIUS)
+    if off_thetas and not has_directions:
+        announced = replace(announced, alpha=1 / len(off_thetas))
+    starts = []
+    if runs is not None:
+        starts = runs.starts(announced, _numbers_in(file["events"]), has_directions, config)
     return Table(headings, batches, preset, starts, dropped)
 
 
@@ -142,19 +159,35 @@ class _Runs:
         self.source = np.char.strip(columns.get("source", unnamed).astype(bytes))
         self.zenith = columns.get("zenith")
         self.ontime = columns.get("ontime", self.stop - self.start)
+        unknown = np.full(len(number), np.nan)
+        self.ra = columns.get("right_ascension", unknown) * HOUR
+        self.dec = columns.get("declination", unknown)
+
+    def is_located(self, config: Config) -> bool:
+        """Whether each run's pointing and target are known."""
+        catalogue = catalogue_for(config.targets)
+        named = all(catalogue.named(source.decode()) for source in np.unique(self.source))
+        return named and bool(on_the_sky(self.ra, self.dec).all())
 
     def starts(
-        self, telescope: str, alpha: float | None, with_events: set[int], config: Config
+        self, usual: RunStart, with_events: set[int], with_pointing: bool, config: Config
     ) -> list[tuple[RunStart, float]]:
         """A file cut from a longer one lists runs whose events it lacks; they are no live time."""
         starts = []
-        columns = (self.number, self.source, self.start, self.stop, self.ontime)
-        for number, source, start, stop, ontime in zip(*(c.tolist() for c in columns), strict=True):
-            if number in with_events and stop > start:
-                target = source.decode() or UNKNOWN
-                position = sky.target_position(target, config) or (None, None)
-                live_fraction = min(ontime / (stop - start), 1) if ontime > 0 else 1
-                stream = StreamKey(telescope, target)
-                run = RunStart(stream, number, start, live_fraction, alpha, None, (), *position)
-                starts.append((run, stop))
+        columns = (self.number, self.source, self.start, self.stop, self.ontime, self.ra, self.dec)
+        for number, source, start, stop, ontime, ra, dec in zip(
+            *(column.tolist() for column in columns), strict=True
+        ):
+            if number not in with_events or not stop > start:
+                continue
+            stream = usual.stream._replace(target=source.decode() or UNKNOWN)
+            live_fraction = min(ontime / (stop - start), 1) if ontime > 0 else 1
+            run = replace(
+                usual, stream=stream, run=number, start=start, live_fraction=live_fraction
+            )
+            if known := catalogue_for(config.targets).named(stream.target):
+                run = replace(run, ra=known.ra, dec=known.dec)
+            if with_pointing and on_the_sky(ra, dec):
+                run = replace(run, pointing_ra=ra, pointing_dec=dec)
+            starts.append((run, stop))
         return starts

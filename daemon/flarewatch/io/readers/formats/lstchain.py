@@ -3,11 +3,10 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import erfa
 import h5py
 import numpy as np
 import pyarrow as pa
@@ -17,11 +16,11 @@ from csea.arrays import Floats, Mask
 from flarewatch.config import Config
 from flarewatch.config.columns import Columns
 from flarewatch.data.messages import EARLIEST_TIME, LATEST_TIME, UNKNOWN, RunStart, StreamKey
-from flarewatch.io.readers import sky
-from flarewatch.io.readers.formats.hdf5_columns import row_ranges, to_batch
+from flarewatch.io.readers.formats.hdf5_columns import read_rows, row_ranges, to_batch
 from flarewatch.io.readers.formats.table import Table, Wanted
-from flarewatch.io.readers.reasons import CALIBRATION, OUTSIDE_REGIONS
-from flarewatch.io.readers.timescales import DAY, UNIX_EPOCH_MJD
+from flarewatch.io.readers.horizontal import Site, to_icrs
+from flarewatch.io.readers.reasons import CALIBRATION
+from flarewatch.io.readers.sky import NO_POINTING, tracking
 
 KEY = "dl2/event/telescope/parameters/LST_LSTCam"
 
@@ -31,71 +30,100 @@ SHOWER_TRIGGER = 32
 ON_RADIUS = 0.2
 """Degrees."""
 
-SITE = math.radians(-17.8915), math.radians(28.7615), 2200.0
-"""LST-1's longitude, latitude and height."""
+SITE = Site(-17.8915, 28.7615)
 
-DIRECTIONS = {"dragon_time", "obs_id", "az_tel", "alt_tel", "reco_az", "reco_alt"}
+DIRECTION, POINTING = ("reco_az", "reco_alt"), ("az_tel", "alt_tel")
+NO_DIRECTIONS = "the events have no reco_alt and reco_az, from which regions could be cut"
+
+POINTING_STEP = 0.5
+"""Seconds between the readings of the pointing that are looked at."""
+
+LONGEST_WAIT = 0.01
+"""Seconds. A longer wait between two triggers is a pause, and tells nothing of the dead time."""
+
+FEWEST_WAITS = 1000
 
 
 @dataclass
 class _Run:
-    """What a first pass over a run's showers adds up."""
+    """What a first pass over a run's showers adds up.
+
+    Attributes:
+        readings: Arrays of three rows: the time, and the pointing's ra and dec.
+    """
 
     start: float = math.inf
     stop: float = -math.inf
-    offset: float = math.inf  # the least distance of the target from the pointing
+    readings: list[Floats] = field(default_factory=list)
     shortest_wait: float = math.inf
     waited: float = 0.0
     waits: int = 0
 
+    def update(self, events: NDArray[Any]) -> None:
+        time, names = events["dragon_time"], set(events.dtype.names or ())
+        self.start = min(self.start, float(time.min()))
+        self.stop = max(self.stop, math.nextafter(time.max(), math.inf))
+        if names.issuperset(POINTING):
+            # One reading for each step of time, and one that is known where there is any.
+            known_first = np.argsort(~(events["alt_tel"] > 0), kind="stable")
+            rows = known_first[np.unique(time[known_first] // POINTING_STEP, return_index=True)[1]]
+            self.readings.append(np.array([time[rows], *_on_the_sky(events[rows], POINTING)]))
+        if "delta_t" in names:
+            waits = events["delta_t"][(events["delta_t"] > 0) & (events["delta_t"] < LONGEST_WAIT)]
+            self.shortest_wait = float(waits.min(initial=self.shortest_wait))
+            self.waited += float(waits.sum())
+            self.waits += len(waits)
+
     @property
     def live_fraction(self) -> float:
         """No trigger follows another within the dead time, so that is the shortest wait."""
-        return 1 - self.shortest_wait * self.waits / self.waited if self.waits > 1000 else 1.0
+        if self.waits < FEWEST_WAITS:
+            return 1.0
+        return 1 - self.shortest_wait * self.waits / self.waited
+
+    def announcement(self, stream: StreamKey, number: int, has_directions: bool) -> RunStart:
+        run = RunStart(stream, number, self.start, self.live_fraction, on_radius=ON_RADIUS)
+        if not has_directions:
+            return replace(run, unusable=NO_DIRECTIONS)
+        readings = np.hstack([np.empty((3, 0)), *self.readings])
+        time, ra, dec = readings[:, np.argsort(readings[0])]
+        starts = np.maximum(time // POINTING_STEP * POINTING_STEP, self.start)
+        tracked = tracking(starts, np.append(starts[1:], self.stop), ra, dec)
+        if tracked is None:
+            return replace(run, unusable=NO_POINTING)
+        pointing, gaps = tracked
+        return replace(run, gaps=tuple(gaps), pointing_ra=pointing.ra, pointing_dec=pointing.dec)
 
 
 def open_lstchain(path: Path, table: h5py.Dataset, config: Config) -> Table:
     names = [name for name in table.dtype.names if not table.dtype[name].shape]
     columns = config.columns
     stream = StreamKey(columns.default_telescope or "LST-1", columns.default_target or UNKNOWN)
-    target = sky.target_position(stream.target, config) if set(names) >= DIRECTIONS else None
-    radius = config.selection.on_radius or ON_RADIUS
-    runs = _survey(table, target) if {"dragon_time", "obs_id"} <= set(names) else {}
-    turns = {n: sky.off_angles(run.offset, radius) for n, run in runs.items()} if target else {}
+    has_directions = {"dragon_time", *DIRECTION} <= set(names)
     dropped: Counter[tuple[StreamKey, str]] = Counter()
 
     def batches(wanted: Wanted) -> Iterator[pa.RecordBatch]:
         dropped.clear()
         with h5py.File(path) as file:
             for rows in row_ranges(len(file[KEY])):
-                block = file[KEY][rows]
+                block = read_rows(file[KEY], rows)
                 chosen = {name: block[name] for name in names if wanted(name)}
                 if "alt_tel" in names:
-                    chosen["zenith"] = 90 - np.degrees(block["alt_tel"])
+                    chosen["zenith"] = 90 - _altitude(block["alt_tel"])
+                if has_directions and wanted("ra"):
+                    chosen["ra"], chosen["dec"] = _on_the_sky(block, DIRECTION)
                 kept = _showers(block)
                 dropped[stream, CALIBRATION] += int((~kept).sum())
-                if target:
-                    on, off = _regions(block, target, turns, radius)
-                    chosen["region"] = np.where(on, b"on", b"off")
-                    dropped[stream, OUTSIDE_REGIONS] += int((kept & ~(on | off)).sum())
-                    kept &= on | off
                 yield to_batch(chosen, kept)
 
-    def announce(number: int, run: _Run) -> RunStart:
-        if not target:
-            return RunStart(stream, number, run.start, run.live_fraction)
-        count = len(turns[number])
-        return RunStart(
-            *(stream, number, run.start, run.live_fraction, 1 / count if count else None),
-            ra=target.ra,
-            dec=target.dec,
-            unusable=None if count else sky.no_off_region(run.offset),
-        )
-
-    preset = Columns(time="dragon_time", energy="reco_energy", default_telescope=stream.telescope)
-    starts = [(announce(n, run), math.nextafter(run.stop, math.inf)) for n, run in runs.items()]
-    headings = names + ["zenith"] * ("alt_tel" in names) + ["region"] * bool(target)
-    return Table(headings, batches, preset, starts, dropped)
+    runs = _survey(table) if "dragon_time" in names else {}
+    return Table(
+        names + ["zenith"] * ("alt_tel" in names) + ["ra", "dec"] * has_directions,
+        batches,
+        Columns(time="dragon_time", energy="reco_energy", default_telescope=stream.telescope),
+        [(run.announcement(stream, n, has_directions), run.stop) for n, run in runs.items()],
+        dropped,
+    )
 
 
 def _showers(block: NDArray[Any]) -> Mask:
@@ -104,53 +132,30 @@ def _showers(block: NDArray[Any]) -> Mask:
     return block["event_type"] == SHOWER_TRIGGER
 
 
+def _altitude(radians: Floats) -> Floats:
+    """In degrees. Placeholders, such as 0 and -1, lie on or below the horizon, and become NaN."""
+    return np.where((radians > 0) & (radians < np.pi), np.degrees(radians, dtype=float), np.nan)
+
+
+def _on_the_sky(block: NDArray[Any], columns: tuple[str, str]) -> tuple[Floats, Floats]:
+    azimuth, altitude = (block[name] for name in columns)
+    time = np.where(_timed(block), block["dragon_time"], np.nan)
+    return to_icrs(np.degrees(azimuth, dtype=float), _altitude(altitude), time, SITE)
+
+
 def _timed(block: NDArray[Any]) -> Mask:
     return (block["dragon_time"] >= EARLIEST_TIME) & (block["dragon_time"] < LATEST_TIME)
 
 
-def _survey(table: h5py.Dataset, target: sky.Position | None) -> dict[int, _Run]:
+def _survey(table: h5py.Dataset) -> dict[int, _Run]:
+    """The runs by their numbers. A file that gives none is one run, number 0."""
     runs: dict[int, _Run] = defaultdict(_Run)
+    used = [n for n in ("dragon_time", "obs_id", "delta_t", *POINTING) if n in table.dtype.names]
     for rows in row_ranges(len(table)):
-        block = table[rows]
-        block = block[_showers(block) & _timed(block)]
-        for number in np.unique(block["obs_id"]).tolist():
-            run, events = runs[number], block[block["obs_id"] == number]
-            run.start = min(run.start, float(events["dragon_time"].min()))
-            run.stop = max(run.stop, float(events["dragon_time"].max()))
-            if target:
-                run.offset = np.fmin.reduce(_offset(events, target)[0], initial=run.offset)
-            if "delta_t" in table.dtype.names:
-                waits = events["delta_t"][(events["delta_t"] > 0) & (events["delta_t"] < 0.01)]
-                run.shortest_wait = float(waits.min(initial=run.shortest_wait))
-                run.waited += float(waits.sum())
-                run.waits += len(waits)
+        block = read_rows(table, rows)
+        kept = _showers(block) & _timed(block)
+        block = np.rec.fromarrays([block[name][kept] for name in used], names=used)
+        numbers = block["obs_id"] if "obs_id" in used else np.zeros(len(block), int)
+        for number in np.unique(numbers).tolist():
+            runs[number].update(block[numbers == number])
     return dict(runs)
-
-
-def _offset(block: NDArray[Any], target: sky.Position) -> tuple[Floats, Floats]:
-    """The target's distance from the pointing, and its position angle, at each event's time."""
-    seconds, place = np.unique(np.round(block["dragon_time"]), return_inverse=True)
-    # Rounding to seconds and leaving out UT1 - UTC each cost under 0.005 deg.
-    date = 2400000.5 + UNIX_EPOCH_MJD, seconds / DAY
-    azimuth, zenith, *_ = erfa.ufunc.atco13(
-        *np.radians(target), 0, 0, 0, 0, *date, 0, *SITE, 0, 0, 0, 0, 0, 0
-    )
-    horizontal = np.degrees(azimuth[place]), 90 - np.degrees(zenith[place])
-    return sky.polar(*horizontal, np.degrees(block["az_tel"]), np.degrees(block["alt_tel"]))
-
-
-def _regions(
-    block: NDArray[Any], target: sky.Position, turns: dict[int, Floats], radius: float
-) -> tuple[Mask, Mask]:
-    on, off = np.zeros((2, len(block)), bool)
-    for number, run_turns in turns.items():
-        rows = (block["obs_id"] == number) & _timed(block)
-        if rows.any() and len(run_turns):
-            events = block[rows]
-            offset, bearing = _offset(events, target)
-            angles = (events[name] for name in ("reco_az", "reco_alt", "az_tel", "alt_tel"))
-            distance, angle = sky.polar(*map(np.degrees, angles))
-            on[rows], off[rows] = sky.in_regions(
-                distance, angle - bearing, offset, run_turns, radius
-            )
-    return on, off
