@@ -158,9 +158,10 @@ def _usable_run(
     batch = Events(start.stream, time, known, events.energy[rows], zenith=zenith, ra=ra, dec=dec)
     dropped = {OUTSIDE_GOOD_TIME: len(events.time) - len(rows)}
 
-    target = _target_position(start, config)
-    labels = source_dependent.labels(ra, dec, pointing, target or pointing)
-    if events.has_alpha_cut or source_dependent.is_evident(labels):
+    target, labels = _target_position(start, config), None
+    if events.response.rad_max is not None:  # Only a point-like analysis assumes a position.
+        labels = source_dependent.labels(ra, dec, target or pointing)
+    if labels and (events.has_alpha_cut or labels.are_evident):
         start = _with_assumed_positions(start, events.response, pointing, target, labels)
         batch = replace(batch, on=labels.on, ra=None, dec=None)[labels.on | labels.off]
         dropped[OUTSIDE_REGIONS] = len(rows) - len(batch)

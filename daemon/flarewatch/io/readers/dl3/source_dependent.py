@@ -13,39 +13,51 @@ from csea.sphere import project
 from flarewatch.data.field import Position
 
 SAME_POSITION = 0.05
-"""Degrees by which the tracking scatters the copies of one position."""
+"""Degrees by which the tracking may scatter the copies of one position."""
+
+TARGET_TOLERANCE = 0.2
+"""Degrees. lstchain works the positions out at a run's first event, while it may still settle."""
 
 MOST_POSITIONS = 12
-FEWEST_EVENTS = 30
-"""Fewer events could lie at a few positions by chance."""
+STRAYS = 0.02
+"""The part of the events that may lie elsewhere. Fewer make no position."""
 
-LEAST_SHARE = 0.95
+FEWEST_OFF_EVENTS = 30
+"""Fewer could lie at a few positions by chance."""
 
 
 class Labels(NamedTuple):
+    """Which events were selected for the target, and which for another position."""
+
     on: Mask
     off: Mask
     n_off_positions: int
 
+    @property
+    def are_evident(self) -> bool:
+        """Whether the directions themselves show that they are assumed positions."""
+        enough = np.count_nonzero(self.off) >= FEWEST_OFF_EVENTS
+        return enough and bool((self.on | self.off).mean() >= 1 - STRAYS)
 
-def labels(ra: Floats, dec: Floats, pointing: Position, target: Position) -> Labels:
-    """Which events were selected for the target, and which for another position."""
-    x, y = project(ra, dec, *pointing)
-    places, place = x + 1j * y, complex(*map(float, project(*target, *pointing)))
-    on = abs(places - place) < SAME_POSITION
-    left = ~on & (abs(abs(places) - abs(place)) < SAME_POSITION)
-    off, n_positions = np.zeros_like(on), 0
-    while left.any() and n_positions < MOST_POSITIONS:
+
+def labels(ra: Floats, dec: Floats, target: Position) -> Labels:
+    x, y = project(ra, dec, *target)
+    places = x + 1j * y
+    left = np.isfinite(places)
+    on, off = np.zeros((2, len(places)), bool)
+    n_off_positions = 0
+    for _ in range(MOST_POSITIONS):
+        if not left.any():
+            break
         sample = places[left][:: 1 + left.sum() // 64]
         densest = sample[(abs(sample - sample[:, None]) < SAME_POSITION).sum(axis=1).argmax()]
         members = left & (abs(places - densest) < SAME_POSITION)
-        if members.sum() * MOST_POSITIONS < off.sum() / max(n_positions, 1):
-            break  # strays, from while the telescope settled
-        off, left, n_positions = off | members, left & ~members, n_positions + 1
-    return Labels(on, off, n_positions)
-
-
-def is_evident(found: Labels) -> bool:
-    """Whether the directions themselves show that they are assumed positions."""
-    enough = np.count_nonzero(found.off) >= FEWEST_EVENTS
-    return enough and bool((found.on | found.off).mean() >= LEAST_SHARE)
+        left &= ~members
+        if abs(densest) < TARGET_TOLERANCE:
+            on |= members
+        elif members.sum() > STRAYS * off.sum():
+            off |= members
+            n_off_positions += 1
+        else:
+            break
+    return Labels(on, off, n_off_positions)
