@@ -65,7 +65,9 @@ def write_dl3(name, events, **cut):
         fits.PrimaryHDU(),
         *create_event_list(events, 2965, "Crab", CRAB, 57.0, 60.0, parameters),
         create_aeff2d_hdu(np.full((20, 1), 1e5) * u.m**2, energy, offset, **cut),
-        create_energy_dispersion_hdu(dispersion, energy, migra, offset, extname="ENERGY DISPERSION"),
+        create_energy_dispersion_hdu(
+            dispersion, energy, migra, offset, extname="ENERGY DISPERSION"
+        ),
     ]
     fits.HDUList(hdus).writeto(FOLDER / name, overwrite=True)
 
@@ -75,6 +77,8 @@ showers = showers[showers["event_type"] == 32]
 write_dl3("dl3.fits.gz", showers.copy(), RAD_MAX=0.2)
 
 from_the_crab = (showers["event_id"] - 1) % 3 == 0
-assumed = vstack([fill_reco_altaz_w_expected_pos(showers[s]) for s in (from_the_crab, ~from_the_crab)])
+assumed = vstack(
+    [fill_reco_altaz_w_expected_pos(showers[s]) for s in (from_the_crab, ~from_the_crab)]
+)
 assumed.sort("event_id")
 write_dl3("source_dependent.fits.gz", assumed, RAD_MAX=0.1, AL_CUT=10.0)
