@@ -1,13 +1,12 @@
 """Unfolding by re-weighting a frozen response: the default method.
 
 CSEA re-weights the training events until they match the observation, and retrains each time. Here
-the same weights act on the response instead. Their logarithm is a smoothing spline in log E, whose
-straight part is a power law. How far it may bend is taken from the data, by marginal likelihood.
+the same weights act on the response instead. Their logarithm is a log-parabola plus a smoothing
+spline in log E. How far the spline may bend is taken from the data, by marginal likelihood.
 """
 
 import math
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,7 +15,8 @@ from csea.arrays import Floats
 from csea.counts import Counts
 from csea.folding import TINY, Folding, Tangent, limited_to_events
 from csea.response import Response
-from csea.shape import PARABOLA_REACH, Shape
+from csea.shape import TYPICAL_CURVATURE, Shape
+from csea.smooth import SmoothFit
 from csea.spectrum import MIN_SIGNAL_TO_NOISE, Spectrum
 
 BENDS = 22
@@ -32,104 +32,19 @@ LOG_ROUGHNESS_PRIOR = -0.5 * np.log1p(ROUGHNESS**2)
 EVENTS_THAT_BORROW = 8.0
 """So few events take a prior shape at its word. More widen it, lest it bias them."""
 
-WIDEST_PRIOR = 3.0  # times the shape's stated errors
+WIDEST_PRIOR, WIDEST_BORROWED = 4.0, 2.0
+"""Times the stated errors of any source's shape, and of this source's own."""
 
-HARDEST_TAIL = -grid.STEP * math.log(10)
-"""The step in log flux from bin to bin at an index of 2. Above all data, none is harder."""
+BAND_ROUGHNESS, BAND_MIXTURE = 12, 0.3
+"""The candidate about which the band lies, and the share of its covariance in the band's. The rest
+of that is its prior's, and no scatter. Both are set by scripts/benchmarks/coverage_of_band.py."""
+
+SLIGHT_CURVATURES = np.array([0.01, 0.03, 0.1])
+"""Candidates for the spread of the density's curvature about that of its prior."""
 
 NEAR_PEAK, CONVERGED = 30.0, 0.02  # gains in log-likelihood that a step promises
 
 SMOOTH_TERMS = 3  # amplitude, index and curvature; the bends follow
-
-
-@dataclass(frozen=True, eq=False)
-class SmoothFit:
-    """A flux per true bin, and the uncertainty of its logarithm, on `folding.support`.
-
-    Attributes:
-        basis: The change of the log flux with each parameter of `tangent.theta`.
-        prior: The shape that the parameters are relative to.
-    """
-
-    folding: Folding
-    basis: Floats
-    tangent: Tangent
-    covariance: Floats
-    prior: Shape
-
-    @property
-    def flux(self) -> Floats:
-        return self.folding.reference * self.tangent.weights
-
-    @cached_property
-    def detected(self) -> Floats:
-        """Expected gamma rays in each true bin."""
-        return self.folding.matrix.sum(axis=0) * self.tangent.weights
-
-    def detected_everywhere(self) -> Floats:
-        """The same on the whole grid."""
-        detected = np.zeros_like(grid.CENTERS)
-        detected[self.folding.support] = self.detected
-        return detected
-
-    def log_error(self, normalised: bool = False) -> Floats:
-        """Of the flux in each bin or, if `normalised`, of its share of the detected events."""
-        basis = self.basis
-        if normalised:
-            basis = basis - self.detected @ basis / self.detected.sum()
-        return np.sqrt(np.maximum(((basis @ self.covariance) * basis).sum(axis=1), 0))
-
-    @cached_property
-    def everywhere(self) -> tuple[Floats, Floats]:
-        """`flux` and `basis` on the whole grid. Beyond the support the spectrum is a power law."""
-        logs = np.column_stack([np.log(self.flux + TINY**2), self.basis])
-        support, bins = self.folding.support, np.arange(len(grid.CENTERS))[:, None]
-        rising, falling = logs[min(1, len(logs) - 1)] - logs[0], logs[-1] - logs[-2:][0]
-        if falling[0] > HARDEST_TAIL:
-            falling = HARDEST_TAIL * (np.arange(len(falling)) == 0)
-        below = logs[0] + (bins[: support.start] - support.start) * rising
-        above = logs[-1] + (bins[support.stop :] - support.stop + 1) * falling
-        logs = np.concatenate([below, logs, above])
-        return np.exp(np.minimum(logs[:, 0], 300)), logs[:, 1:]
-
-    def integral(self, share: Floats) -> tuple[float, float]:
-        """The flux in this share of each bin of the grid, and its error."""
-        flux, basis = self.everywhere
-        gradient = (share * flux) @ basis
-        return float(share @ flux), math.sqrt(max(gradient @ self.covariance @ gradient, 0))
-
-    @property
-    def shape(self) -> Shape:
-        """The log-parabola nearest to the fit, about the energy that decouples its errors."""
-        index, curvature = self.tangent.theta[1:3] + np.array(self.prior[:2])
-        (of_index, mixed), (_, of_curvature) = self.covariance[1:3, 1:3]
-        shift = float(np.clip(-mixed / (2 * of_curvature), -PARABOLA_REACH, PARABOLA_REACH))
-        return Shape(
-            float(index + 2 * shift * curvature),
-            float(curvature),
-            self.prior.pivot + shift / math.log(10),
-            math.sqrt(max(of_index + 4 * shift * (mixed + shift * of_curvature), 0)),
-            math.sqrt(of_curvature),
-        )
-
-    def spectrum(self, counts: Counts, has_area: bool) -> Spectrum:
-        """The density of the detected gamma rays' true energies."""
-        folding = self.folding
-        # Beyond three e-folds the Gaussian approximation says no more than "unknown".
-        spread = np.exp(np.minimum(self.log_error(normalised=True), 3))
-        posterior = folding.matrix / (self.tangent.signal + folding.noise + TINY)[:, None]
-        affinity = np.zeros((len(counts.on), posterior.shape[1]))
-        affinity[folding.cells] = posterior
-        return Spectrum.from_bins(
-            folding.support,
-            self.detected,
-            self.detected / spread,
-            self.detected * spread,
-            affinity,
-            counts.on,
-            sharp_edge=folding.matrix.sum(axis=0),
-            flux=(self.flux, self.log_error()) if has_area else None,
-        )
 
 
 def unfold_likelihood(response: Response, counts: Counts) -> Spectrum | None:
@@ -152,7 +67,8 @@ def fit_smooth(
         prior: The shape that other data suggest; by default, that of any source.
     """
     response = limited_to_events(response, counts)
-    prior = prior or Shape.power_law(response)
+    widest, straight = (WIDEST_BORROWED, 0.0) if prior else (WIDEST_PRIOR, -TYPICAL_CURVATURE)
+    prior = prior or Shape.typical(response)
     folding = Folding.of(response, counts, prior.flux())
     basis = _basis(folding, prior)
     # Relative variance of the simulated number of events in each true bin.
@@ -161,7 +77,7 @@ def fit_smooth(
         sampling = 1 / np.maximum(response.simulated[folding.support], 0.5)
     stated = np.array([prior.index_error, prior.curvature_error])
     events = max(counts.signal_to_noise, 0) ** 2
-    widths = stated * min(max(events / EVENTS_THAT_BORROW, 1) ** 0.5, WIDEST_PRIOR)
+    widths = stated * min(max(events / EVENTS_THAT_BORROW, 1), widest)
     if index_spread is not None:
         stated[0] = widths[0] = index_spread
     penalties = np.empty((len(ROUGHNESS), basis.shape[1]))
@@ -185,17 +101,40 @@ def fit_smooth(
             break
 
     # A rare rough candidate would rule the mean variance, but hardly moves a 68% interval.
-    covariance = (modes * np.exp(-belief @ np.log(precision))) @ modes.T
-    if sampling is not None:
-        correction = _sampling_correction(folding, basis, tangent, covariance, sampling)
+    posterior = (modes * np.exp(-belief @ np.log(precision))) @ modes.T
     # The prior was widened to pull less, not because the shape is less certain.
-    pull = covariance[:, 1:SMOOTH_TERMS] * (np.sqrt(widths**2 - stated**2) / widths**2)
-    covariance = covariance - pull @ pull.T
+    pull = posterior[:, 1:SMOOTH_TERMS] * (np.sqrt(widths**2 - stated**2) / widths**2)
     disagreement = means - belief @ means
-    covariance += (disagreement.T * belief) @ disagreement
+    covariance = posterior - pull @ pull.T + (disagreement.T * belief) @ disagreement
     if sampling is not None:
-        covariance += correction
-    return SmoothFit(folding, basis, folding.linearise(basis, theta, trust), covariance, prior)
+        covariance += _sampling_correction(folding, basis, tangent, posterior, sampling)
+    rough = max(round(float(belief @ np.arange(len(belief)))), BAND_ROUGHNESS)
+    return SmoothFit(
+        folding,
+        basis,
+        folding.linearise(basis, theta, trust),
+        covariance,
+        prior,
+        _straightening(float(theta[2]), posterior[2], float(widths[1]), straight),
+        disagreement[rough],
+        covariance + BAND_MIXTURE * ((modes / precision[rough]) @ modes.T - posterior),
+    )
+
+
+def _straightening(curvature: float, covariances: Floats, width: float, straight: float) -> Floats:
+    """The step in all parameters if the curvature's prior of this `width` becomes a narrow one.
+
+    Args:
+        covariances: Of the curvature with each parameter.
+        straight: The middle of the narrow prior.
+    """
+    precision = max(1 / covariances[2] - width**-2, 1e-6)  # that the data alone give
+    measured = curvature / covariances[2] / precision - straight
+    variances = SLIGHT_CURVATURES**2 + 1 / precision
+    log_evidence = -(measured**2 / variances + np.log(variances)) / 2
+    belief = np.exp(log_evidence - log_evidence.max())
+    kept = belief @ (SLIGHT_CURVATURES**2 / variances) / belief.sum()
+    return np.asarray(covariances / covariances[2] * (straight + kept * measured - curvature))
 
 
 def _basis(folding: Folding, prior: Shape) -> Floats:
@@ -246,8 +185,13 @@ def _sampling_correction(
     return remaining @ remaining.T - undone @ undone.T
 
 
-def _average_over_roughness(tangent: Tangent, penalties: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each roughness's posterior probability and fit, and their mean covariance (Laplace)."""
+def _average_over_roughness(
+    tangent: Tangent, penalties: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Each roughness's posterior probability and fit (Laplace), and their covariances.
+
+    Those are given as common modes, and each candidate's precision along them.
+    """
     information = tangent.information
     pull = information @ tangent.theta + tangent.score
     # One decomposition serves all candidates, which differ only by a factor on the bends.

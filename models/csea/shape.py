@@ -11,8 +11,8 @@ from csea.arrays import Floats
 from csea.response import Response
 
 INDEX_SPREAD = 0.5
-CURVATURE_SPREAD = 0.12
-"""Of the known sources, about a power law of the typical index."""
+TYPICAL_CURVATURE, CURVATURE_SPREAD = 0.07, 0.12
+"""What is assumed of an unknown source. Most spectra steepen a little."""
 
 PARABOLA_REACH = 3.0
 """E-folds of energy from the pivot beyond which the parabola goes on as a power law."""
@@ -36,6 +36,10 @@ class Shape(NamedTuple):
         index = response.index if index is None else index
         detected = response.acceptance * grid.power_law(index)
         return cls(index, pivot=float(detected @ grid.CENTERS / detected.sum()))
+
+    @classmethod
+    def typical(cls, response: Response) -> "Shape":
+        return cls.power_law(response)._replace(curvature=TYPICAL_CURVATURE)
 
     @classmethod
     def nearest(cls, flux: Floats, response: Response) -> "Shape | None":

@@ -36,34 +36,33 @@ class Spectrum:
         cls,
         support: slice,
         events: Floats,
-        low: Floats,
-        high: Floats,
         affinity: Floats,
         n_on: Floats,
         sharp_edge: Floats | None = None,
-        flux: tuple[Floats, Floats] | None = None,
+        flux: Floats | None = None,
     ) -> "Spectrum":
         """Turn events per true bin into a curve that reaches the very ends of `support`.
 
         Args:
+            events: Three rows: the estimate, and the lower and upper edge of its band.
             affinity: (cells, bins), how strongly an event of each cell speaks for each bin.
             sharp_edge: A smooth count per bin. Where its first falls short of the trend, a hard
                 cut lies inside that bin, and the curve starts there.
-            flux: Flux per bin and the error of its logarithm.
+            flux: Per bin, in the same three rows.
         """
         centers = grid.CENTERS[support]
         covered = np.ones(len(centers))
         if sharp_edge is not None and len(centers) > 2 and sharp_edge[1] > 0:
-            covered[0] = np.clip(sharp_edge[0] * sharp_edge[2] / sharp_edge[1] ** 2, 1e-3, 1)
+            covered[0] = min(max(sharp_edge[0] * sharp_edge[2] / sharp_edge[1] ** 2, 1e-3), 1)
         start = centers[0] + grid.STEP * (0.5 - covered[0])
         x = np.linspace(start, centers[-1] + grid.STEP / 2, len(centers) + 1)
-        density, low, high = (_curve(x, centers, y / covered) for y in (events, low, high))
-        low, high = np.minimum(low, density), np.maximum(high, density)
+        rows = events / covered if flux is None else np.concatenate([events / covered, flux])
+        curves = _curves((x - centers[0]) / grid.STEP, rows)
+        density, low, high = curves[0], curves[:2].min(axis=0), curves[:3:2].max(axis=0)
         dnde = None
         if flux is not None:
-            central = _curve(x, centers, flux[0]) / (grid.STEP * np.log(10) * 10**x)
-            spread = np.exp(np.minimum(np.interp(x, centers, flux[1]), 3))
-            dnde = np.array([central, central / spread, central * spread])
+            dnde = curves[3:] / (grid.STEP * np.log(10) * 10**x)
+            dnde[1:] = dnde.min(axis=0), dnde.max(axis=0)
         area = np.trapezoid(density, x)
         return cls(x, density / area, low / area, high / area, dnde, centers, affinity, n_on)
 
@@ -81,13 +80,15 @@ class Spectrum:
         return affinity * self.density / (self._n_on @ affinity)
 
 
-def _curve(x: Floats, centers: Floats, values: Floats) -> Floats:
-    """Interpolate in the logarithm, and carry the trend half a bin beyond either end."""
-    logs = np.log(np.maximum(values, 1e-30 * values.max() + 1e-300))
-    ends = np.clip(logs[[0, -1]] - logs[[min(1, len(logs) - 1), -min(2, len(logs))]], -1, 1)
-    knots = np.concatenate([[centers[0] - grid.STEP], centers, [centers[-1] + grid.STEP]])
-    logs = np.concatenate([[logs[0] + ends[0]], logs, [logs[-1] + ends[1]]])
-    return np.exp(np.interp(x, knots, logs))
+def _curves(places: Floats, rows: Floats) -> Floats:
+    """Interpolate in the logarithm at fractional bins, and carry the trend beyond either end."""
+    logs = np.log(np.maximum(rows, 1e-30 * rows.max(axis=1, keepdims=True) + 1e-300))
+    bins = logs.shape[1]
+    ends = logs[:, [0, -1]]
+    ends += np.minimum(np.maximum(ends - logs[:, [min(1, bins - 1), -min(2, bins)]], -1), 1)
+    logs = np.concatenate([ends[:, :1], logs, ends[:, 1:]], axis=1)
+    left = (places + 1).astype(int)
+    return np.exp(logs[:, left] + (places + 1 - left) * (logs[:, left + 1] - logs[:, left]))
 
 
 def unfold_contributions(response: Response, counts: Counts) -> Spectrum | None:
@@ -110,5 +111,5 @@ def unfold_contributions(response: Response, counts: Counts) -> Spectrum | None:
     events = np.maximum(counts.excess @ kernels, 0)
     influence = kernels - events / events.sum()  # of one event on the normalised sum
     error = np.sqrt((counts.on + counts.background_variance) @ influence**2)
-    low = np.maximum(events - error, 0)
-    return Spectrum.from_bins(support, events, low, events + error, kernels, counts.on)
+    band = np.array([events, np.maximum(events - error, 0), events + error])
+    return Spectrum.from_bins(support, band, kernels, counts.on)

@@ -2,8 +2,9 @@
 
 from msgspec import Struct
 
-from csea.likelihood import SmoothFit, fit_smooth
+from csea.likelihood import fit_smooth
 from csea.shape import Shape
+from csea.smooth import SmoothFit
 from csea.spectrum import MIN_SIGNAL_TO_NOISE
 from flarewatch.data.nights import NIGHT_GAP
 from flarewatch.engine.dataset import OnOffDataset, extended

@@ -10,17 +10,18 @@ from csea import drift, grid
 from csea.amplitude import Amplitude, fit_amplitude
 from csea.arrays import Floats
 from csea.counts import li_ma_significance
-from csea.likelihood import SmoothFit, fit_smooth
+from csea.likelihood import fit_smooth
 from csea.powerlaw import MIN_SIGNAL_TO_NOISE as MIN_FOR_AN_INDEX
 from csea.powerlaw import PowerLaw, fit_power_law
 from csea.shape import Shape
+from csea.smooth import SmoothFit
 from csea.spectrum import MIN_SIGNAL_TO_NOISE, Spectrum, unfold_contributions
 from flarewatch.config.windows import Windows
 from flarewatch.data.crab import CRAB_FLUX
 from flarewatch.engine.dataset import OnOffDataset
 from flarewatch.engine.spectra.bands import DETECTION, RangeFluxes, covers, hardness_ratios
 
-ROUND_ENERGIES = [round(x * 10.0**n, 2) for n in range(-2, 4) for x in (1, 2, 3, 4, 5, 7)]
+ROUND_ENERGIES = [round(x * 10.0**n, 3) for n in range(-2, 4) for x in (1, 1.5, 2, 3, 4, 5, 7)]
 
 
 class Flux(NamedTuple):

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from csea import hardening
 from csea.arrays import Floats
 from csea.counts import borrow_from_neighbours
-from csea.likelihood import SmoothFit
+from csea.smooth import SmoothFit
 from flarewatch.config.windows import LONGEST_SLICE
 from flarewatch.data.records import ChangedEnergies, Trigger
 from flarewatch.engine.conditions import Conditions

@@ -1,0 +1,127 @@
+"""A fitted smooth spectrum, and the fluxes, shape and band that follow from it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from csea import grid
+from csea.arrays import Floats
+from csea.counts import Counts
+from csea.folding import TINY, Folding, Tangent
+from csea.shape import PARABOLA_REACH, Shape
+from csea.spectrum import Spectrum
+
+HARDEST_TAIL = -grid.STEP * math.log(10)
+"""The step in log flux from bin to bin at an index of 2. Above all data, none is harder."""
+
+UNKNOWN = 3.0
+"""E-folds beyond which the Gaussian approximation says no more than "unknown"."""
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothFit:
+    """A flux per true bin, and the uncertainty of its logarithm, on `folding.support`.
+
+    Attributes:
+        basis: The change of the log flux with each parameter of `tangent.theta`.
+        prior: The shape that the parameters are relative to.
+        straightening: The step in the parameters that drops a curvature the data do not demand.
+        roughening: The step to a fit that is too rough to smooth a feature away.
+        band_covariance: Of the band, which lies about that rough fit.
+    """
+
+    folding: Folding
+    basis: Floats
+    tangent: Tangent
+    covariance: Floats
+    prior: Shape
+    straightening: Floats
+    roughening: Floats
+    band_covariance: Floats
+
+    @property
+    def flux(self) -> Floats:
+        return self.folding.reference * self.tangent.weights
+
+    @cached_property
+    def detected(self) -> Floats:
+        """Expected gamma rays in each true bin."""
+        return self.folding.matrix.sum(axis=0) * self.tangent.weights
+
+    def detected_everywhere(self) -> Floats:
+        """The same on the whole grid."""
+        detected = np.zeros_like(grid.CENTERS)
+        detected[self.folding.support] = self.detected
+        return detected
+
+    def log_error(self) -> Floats:
+        """Of the flux in each bin."""
+        return _deviations(self.basis, self.covariance)
+
+    @cached_property
+    def everywhere(self) -> tuple[Floats, Floats]:
+        """`flux` and `basis` on the whole grid. Beyond the support the spectrum is a power law."""
+        logs = np.column_stack([np.log(self.flux + TINY**2), self.basis])
+        support, bins = self.folding.support, np.arange(len(grid.CENTERS))[:, None]
+        rising, falling = logs[min(1, len(logs) - 1)] - logs[0], logs[-1] - logs[-2:][0]
+        if falling[0] > HARDEST_TAIL:
+            falling = HARDEST_TAIL * (np.arange(len(falling)) == 0)
+        below = logs[0] + (bins[: support.start] - support.start) * rising
+        above = logs[-1] + (bins[support.stop :] - support.stop + 1) * falling
+        logs = np.concatenate([below, logs, above])
+        return np.exp(np.minimum(logs[:, 0], 300)), logs[:, 1:]
+
+    def integral(self, share: Floats) -> tuple[float, float]:
+        """The flux in this share of each bin of the grid, and its error."""
+        flux, basis = self.everywhere
+        gradient, value = (share * flux) @ basis, float(share @ flux)
+        error = math.sqrt(max(gradient @ self.covariance @ gradient, 0))
+        # A flux beyond the events scatters in its logarithm, which raises its mean by a factor of
+        # (1 + error**2) ** 0.5; one amid them scatters about its mean. Half of that suits both.
+        unskewed = (1 + (error / (value + TINY)) ** 2) ** -0.25
+        return value * unskewed, error * unskewed
+
+    @property
+    def shape(self) -> Shape:
+        """The log-parabola nearest to the fit, about the energy that decouples its errors."""
+        index, curvature = self.tangent.theta[1:3] + np.array(self.prior[:2])
+        (of_index, mixed), (_, of_curvature) = self.covariance[1:3, 1:3]
+        shift = float(np.clip(-mixed / (2 * of_curvature), -PARABOLA_REACH, PARABOLA_REACH))
+        return Shape(
+            float(index + 2 * shift * curvature),
+            float(curvature),
+            self.prior.pivot + shift / math.log(10),
+            math.sqrt(max(of_index + 4 * shift * (mixed + shift * of_curvature), 0)),
+            math.sqrt(of_curvature),
+        )
+
+    def spectrum(self, counts: Counts, has_area: bool) -> Spectrum:
+        """The density of the detected gamma rays' true energies, and the flux, with their bands.
+
+        The flux keeps its curvature free, which makes it unbiased. The density is meant to lie
+        close to the truth, and does so best without a curvature that may be noise.
+        """
+        folding = self.folding
+        shares = self.basis - self.detected @ self.basis / self.detected.sum()
+        density = self.detected * self._band(shares, self.straightening)
+        flux = self.flux * self._band(self.basis, 0 * self.straightening) if has_area else None
+        affinity = np.zeros((len(counts.on), len(shares)))
+        affinity[folding.cells] = (
+            folding.matrix / (self.tangent.signal + folding.noise + TINY)[:, None]
+        )
+        return Spectrum.from_bins(
+            folding.support, density, affinity, counts.on, folding.matrix.sum(axis=0), flux
+        )
+
+    def _band(self, basis: Floats, step: Floats) -> Floats:
+        """Three rows of factors on the fit: the curve after `step`, and the edges of its band."""
+        curve, middle = basis @ step, basis @ self.roughening
+        width = _deviations(basis, self.band_covariance)
+        low, high = np.minimum(middle - width, curve), np.maximum(middle + width, curve)
+        return np.exp(np.minimum(np.maximum([curve, low, high], -UNKNOWN), UNKNOWN))
+
+
+def _deviations(basis: Floats, covariance: Floats) -> Floats:
+    return np.sqrt(np.maximum(((basis @ covariance) * basis).sum(axis=1), 0))
