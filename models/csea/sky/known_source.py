@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csea.arrays import Floats, Integers
+from csea.regression.scoring import compiled
 
 MARGIN = 1.1
 """The field's background model, interpolated to the source, may be this much too low."""
@@ -53,16 +54,40 @@ def choose_stakes(quiet: Floats, flares: Floats, background: Floats, field_rate:
     return Stakes(stakes, MARGIN * (stakes * background).sum(axis=2), (stakes * quiet).sum(axis=2))
 
 
+@compiled
 def log_likelihoods(
-    stakes: Stakes, band: Integers, ring: Integers, in_field: Integers, livetime: float, halo: float
+    stakes: Stakes,
+    events: tuple[Floats, Floats, Integers, Floats],
+    mask: Floats,
+    livetime: float,
+    halo: float,
 ) -> Floats:
     """ln L of each template.
 
     Args:
-        band, ring: Of each event near the source.
-        in_field: The field's events in each band.
+        events: The x, y and band of the field's events, and a value above 0 for each background
+            event.
+        mask: The source's x and y, and the radius that its rings fill.
         halo: The factor by which other sources raise the background here.
     """
-    scale = 1 + halo * stakes.background
-    near = np.log1p(stakes.events[:, band, ring] / scale[:, band]).sum(axis=1)
-    return np.asarray(near - np.log(scale) @ in_field - livetime * (stakes.signal / scale).sum(1))
+    x, y, bands, background = events
+    templates, n_bands = stakes.background.shape
+    in_field, result = np.zeros(n_bands), np.zeros(templates)
+    for event in range(len(x)):
+        band = bands[event]
+        in_field[band] += background[event] > 0
+        distance = ((x[event] - mask[0]) ** 2 + (y[event] - mask[1]) ** 2) ** 0.5 / mask[2]
+        if distance < 1:
+            ring = 0
+            while RING_EDGES[ring + 1] <= distance:
+                ring += 1
+            for k in range(templates):
+                scale = 1 + halo * stakes.background[k, band]
+                result[k] += np.log1p(stakes.events[k, band, ring] / scale)
+    for k in range(templates):
+        for band in range(n_bands):
+            scale = 1 + halo * stakes.background[k, band]
+            result[k] -= livetime * stakes.signal[k, band] / scale
+            if in_field[band]:
+                result[k] -= in_field[band] * np.log(scale)
+    return result

@@ -6,7 +6,7 @@ from csea.arrays import Floats, Integers
 from csea.sky.pixels import PIXEL, Pixels
 
 SMOOTHING_RADIUS = 2 * PIXEL
-SUBPIXELS = 5  # along each side
+SUBPIXELS = 11  # along each side
 
 
 def significance_map(pixels: Pixels, counts: Integers, expected: Floats) -> Floats:

@@ -19,44 +19,16 @@ import numpy as np
 from csea.arrays import Floats, Integers
 from csea.regression.scoring import compiled
 from csea.sky.pixels import PIXEL
-from csea.sky.psf import SQUARED_STEP
+from csea.sky.psf import LONGEST_REACH, SQUARED_STEP
 from csea.sky.strengths import HIGHEST_EVIDENCE, MARGIN, STRENGTHS
 
+MOST_NEAR = (2 * round(LONGEST_REACH / PIXEL) + 2) ** 2
 PAST_THE_PEAK = 0.05
 SMALLEST_SCALE = 1e-9
 LARGEST_VALUE = np.float32(1e37)
 
 DROPPED_BITS = 14
 """The statistics keep three digits, which halves their stored size."""
-
-
-def update(
-    statistic: Floats,
-    searched: Floats,
-    events: tuple[Floats, Floats, Floats, Integers, Floats],
-    livetime: float,
-    kernel: tuple[Floats, Floats],
-    band_weights: Floats,
-    threshold: float,
-) -> float:
-    """Advances `statistic` in place by a few seconds, and returns its mean's highest value.
-
-    Once above the threshold, it stops soon after the peak, so that it still shows the source.
-
-    Args:
-        statistic: Shape (strengths, pixels), in single precision.
-        searched: 1 for each pixel that is searched, else 0.
-        events: How far into these seconds each came (0 to 1), x, y, band and B. Those whose B is
-            0 are skipped.
-        kernel: `PointSpread.kernel`.
-        band_weights: A source's share of events in each band over the background's.
-    """
-    sums = (statistic @ searched).astype(float)
-    pixels = float(np.count_nonzero(searched))
-    strengths = band_weights[:, None] * STRENGTHS
-    return float(
-        _update(statistic, searched, pixels, sums, *events, livetime, *kernel, strengths, threshold)
-    )
 
 
 @compiled
@@ -70,59 +42,81 @@ def _settle(values: Floats, searched: Floats, scale: float, allowance: float) ->
 
 
 @compiled
-def _update(
+def _pixels_near(
+    x: float, y: float, density: Floats, reach: float, searched: Floats, near: Integers, psf: Floats
+) -> int:
+    """Writes the pixels within reach of an event and the PSF there, and returns their number."""
+    side, found = round(len(searched) ** 0.5), 0
+    column, row, span = x / PIXEL + side // 2, y / PIXEL + side // 2, reach / PIXEL
+    for j in range(max(int(row - span) + 1, 0), min(int(row + span) + 1, side)):
+        chord = max(span * span - (j - row) ** 2, 0.0) ** 0.5
+        for i in range(max(int(column - chord) + 1, 0), min(int(column + chord) + 1, side)):
+            step = int(((j - row) ** 2 + (i - column) ** 2) * (PIXEL**2 / SQUARED_STEP))
+            near[found] = j * side + i
+            psf[found] = density[min(step, len(density) - 1)] * searched[j * side + i]
+            found += 1
+    return found
+
+
+@compiled
+def update(
     statistic: Floats,
     searched: Floats,
-    pixels: float,
     sums: Floats,
-    progress: Floats,
-    x: Floats,
-    y: Floats,
-    bands: Integers,
-    background: Floats,
-    livetime: float,
-    psf: Floats,
-    reach: Floats,
-    strengths: Floats,
+    pixels: int,
+    events: tuple[Floats, Floats, Floats, Integers, Floats],
+    interval: tuple[float, float, float],
+    kernel: tuple[Floats, Floats],
+    band_weights: Floats,
     threshold: float,
 ) -> float:
+    """Advances `statistic` in place by a few seconds, and returns its mean's highest value.
+
+    Once above the threshold, it stops soon after the peak, so that it still shows the source.
+
+    Args:
+        statistic: Shape (strengths, pixels), in single precision.
+        searched: 1 for each pixel that is searched, else 0.
+        sums, pixels: Each strength's sum over those pixels, and their number.
+        events: Their time, x, y, band and B. Those whose B is 0 are skipped.
+        interval: Its start, stop and live time.
+        kernel: `PointSpread.kernel`.
+        band_weights: A source's share of events in each band over the background's.
+    """
+    time, x, y, bands, background = events
+    start, stop, livetime = interval
     # What all pixels share is applied last: a statistic is scale * (stored + allowance).
     n = len(STRENGTHS)
-    scale, allowance = np.ones(n), np.zeros(n)
-    side = round(len(searched) ** 0.5)
-    half = side // 2
-    near, ratios = np.empty(side * side, np.uint32), np.empty(side * side, np.float32)
+    scale, allowance, total = np.empty(n), np.empty(n), np.empty(n)
+    for k in range(n):
+        scale[k], allowance[k], total[k] = 1.0, 0.0, sums[k]
+    near, psf = np.empty(MOST_NEAR, np.uint32), np.empty(MOST_NEAR, np.float32)
     now = peak = 0.0
     for event in range(len(x)):
         if background[event] <= 0:
             continue
-        band, found = bands[event], 0
-        column, row = x[event] / PIXEL + half, y[event] / PIXEL + half
-        span, inverse = reach[band] / PIXEL, 1 / background[event]
-        for j in range(max(int(row - span) + 1, 0), min(int(row + span) + 1, side)):
-            chord = max(span * span - (j - row) ** 2, 0.0) ** 0.5
-            for i in range(max(int(column - chord) + 1, 0), min(int(column + chord) + 1, side)):
-                step = int(((j - row) ** 2 + (i - column) ** 2) * (PIXEL**2 / SQUARED_STEP))
-                near[found] = j * side + i
-                density = psf[band, min(step, psf.shape[1] - 1)]
-                ratios[found] = density * inverse * searched[j * side + i]
-                found += 1
-        mean, moment = 0.0, min(max(progress[event] * livetime, now), livetime)
+        band = bands[event]
+        found = _pixels_near(
+            x[event], y[event], kernel[0][band], kernel[1][band], searched, near, psf
+        )
+        mean = 0.0
+        moment = min(max((time[event] - start) / (stop - start) * livetime, now), livetime)
         for k in range(n):
             values = statistic[k]
             allowance[k] += (moment - now) / scale[k]
-            strength, shared = np.float32(strengths[band, k]), np.float32(allowance[k])
+            strength = STRENGTHS[k] * band_weights[band]
+            stake, shared = np.float32(strength / background[event]), np.float32(allowance[k])
             gained = np.float32(0)
             for m in range(found):
-                gain = min((values[near[m]] + shared) * strength * ratios[m], LARGEST_VALUE)
+                gain = min((values[near[m]] + shared) * (stake * psf[m]), LARGEST_VALUE)
                 values[near[m]] += gain
                 gained += gain
-            sums[k] += gained
-            scale[k] /= 1 + MARGIN * strengths[band, k]
-            mean += scale[k] * (sums[k] / pixels + allowance[k]) / n
+            total[k] += gained
+            scale[k] /= 1 + MARGIN * strength
+            mean += scale[k] * (total[k] / pixels + allowance[k]) / n
             if scale[k] < SMALLEST_SCALE:
                 _settle(values, searched, scale[k], allowance[k])
-                sums[k] = scale[k] * (sums[k] + pixels * allowance[k])
+                total[k] = scale[k] * (total[k] + pixels * allowance[k])
                 scale[k], allowance[k] = 1.0, 0.0
         now, peak = moment, max(peak, mean)
         if peak >= HIGHEST_EVIDENCE or (peak >= threshold and mean < PAST_THE_PEAK * peak):

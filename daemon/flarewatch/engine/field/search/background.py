@@ -12,7 +12,7 @@ from csea.sky.pixels import BAND_EDGES, BANDS, PIXEL, Pixels
 from flarewatch.engine.field.search.layout import Layout
 from flarewatch.engine.field.search.recent import PackedSlice, Placed, placed
 
-REFIT_GROWTH = 0.35
+REFIT_GROWTH = 0.5
 """The model is fitted anew when its events have grown by this part."""
 
 MEMORY_EVENTS = 50_000
@@ -20,7 +20,7 @@ MEMORY_SECONDS = 2400.0
 """Beyond either the counts are halved, since the field turns and the zenith angle changes."""
 
 INNER_FIELD = 1.5
-HARDER_THAN_BACKGROUND = 0.2
+HARDER_THAN_BACKGROUND = 0.1
 """A source is expected to have the spectrum of the inner field's background, hardened so much."""
 
 

@@ -57,12 +57,16 @@ class Frame(Struct, frozen=True):
     def pixels(self) -> Pixels:
         return pixels_within(self.half * PIXEL)
 
+    @property
+    def centre(self) -> tuple[float, float]:
+        return self.east * PIXEL, self.north * PIXEL
+
     def project(self, ra: Floats | float, dec: Floats | float) -> tuple[Floats, Floats]:
         x, y = project(ra, dec, *self.anchor)
-        return x - self.east * PIXEL, y - self.north * PIXEL
+        return x - self.centre[0], y - self.centre[1]
 
     def unproject(self, x: Floats | float, y: Floats | float) -> tuple[Floats, Floats]:
-        return unproject(x + self.east * PIXEL, y + self.north * PIXEL, *self.anchor)
+        return unproject(x + self.centre[0], y + self.centre[1], *self.anchor)
 
     def moved(self, maps: Floats, earlier: "Frame") -> Floats:
         """Maps of an earlier frame with the same anchor, in this one. New pixels get 0."""
@@ -99,6 +103,7 @@ class Layout:
         for around in self.surroundings:
             self.counted[around.pixels[around.ring == 0]] = False
         self.searched = self.counted.astype(np.float32)
+        self.n_searched = int(self.counted.sum())
         self.areas = counted_areas(self.pixels, self.counted)
 
 

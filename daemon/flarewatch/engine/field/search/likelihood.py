@@ -1,13 +1,12 @@
 """What a field tells of one known source in a slice; see `csea.sky.known_source`."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from csea.arrays import Floats, Integers
-from csea.sky import known_source
-from csea.sky.known_source import RING_EDGES, Stakes
+from csea import sky
+from csea.arrays import Floats
 from csea.sky.pixels import BANDS, in_bands
 from csea.sky.psf import PointSpread
 from flarewatch.data.field import PSF_RADII
@@ -31,19 +30,21 @@ class SourceResponse:
         tolerance = np.where(response.safe_cells(offset), 1.0, UNSAFE_TOLERANCE)
         self.matrix, self.tolerated = in_bands(matrix), in_bands(matrix * tolerance[:, None])
         rates, within = band_containment(response, offset)
-        self.edges = radius * RING_EDGES
+        self.edges = radius * sky.known_source.RING_EDGES
         psf = PointSpread(PSF_RADII, within / (rates[:, None] + 1e-300))
         self.in_rings = np.diff(psf.within(self.edges))
-        self.pixel = layout.pixels.index(x, y)
+        self.number, self.pixel = number, layout.pixels.index(x, y)
         self._chosen_for: tuple[object, ...] = (None, None, None)
 
-    def stakes(self, model: BackgroundModel, quiet: Floats, flares: Floats) -> Stakes:
-        asked = model, quiet, flares
-        if any(new is not old for new, old in zip(asked, self._chosen_for, strict=True)):
+    def stakes(
+        self, model: BackgroundModel, quiet: Floats, flares: Floats
+    ) -> "sky.known_source.Stakes":
+        old = self._chosen_for
+        if model is not old[0] or quiet is not old[1] or flares is not old[2]:
             fit = model.acceptance
             density = fit.density(model.layout.pixels, np.arange(BANDS), self.pixel)
-            self._chosen_for = asked
-            self._stakes = known_source.choose_stakes(
+            self._chosen_for = model, quiet, flares
+            self._stakes = sky.known_source.choose_stakes(
                 (self.tolerated @ quiet)[:, None] * self.in_rings,
                 (flares @ self.matrix.T)[:, :, None] * self.in_rings,
                 np.outer(density, np.pi * np.diff(self.edges**2)),
@@ -52,55 +53,40 @@ class SourceResponse:
         return self._stakes
 
 
-@dataclass(frozen=True, eq=False)
-class SourceLikelihood:
-    """A `SliceLikelihood`. `band` and `ring` are of the events near the source."""
+class SourceLikelihood(NamedTuple):
+    """A `SliceLikelihood`."""
 
     response: SourceResponse
-    model: BackgroundModel
-    band: Integers
-    ring: Integers
-    in_field: Integers
-    livetime: float
-    halo: float
+    searched: Searched
 
     def log_likelihoods(self, quiet: Floats, flares: Floats) -> Floats:
-        stakes = self.response.stakes(self.model, quiet, flares)
-        return known_source.log_likelihoods(
-            stakes, self.band, self.ring, self.in_field, self.livetime, self.halo
+        model, (x, y, band, _), background, brightness, livetime = self.searched
+        masks, number = model.layout.masks, self.response.number
+        gains: Floats = sky.known_source.log_likelihoods(
+            self.response.stakes(model, quiet, flares),
+            (x, y, band, background),
+            masks[number],
+            livetime,
+            sky.sudden_halo.halo_of_others(brightness, masks, number),
         )
+        return gains
 
 
 def weigh(searched: Searched, source: FieldSource) -> SourceLikelihood | None:
     """None for an extended source, and where the point spread or the background is not known."""
-    from csea.sky.sudden_halo import halo_of_others  # loads numba
-
-    model, events = searched.model, searched.events
-    layout, known = model.layout, _responses(model.layout).get(source.name)
-    if known is None or not model.shares[known[1].pixel]:
+    response = _responses(searched.model.layout).get(source.name)
+    if response is None or not searched.model.shares[response.pixel]:
         return None
-    number, response = known
-    x, y, radius = layout.masks[number]
-    distance = np.hypot(events.x - x, events.y - y)
-    near = distance < radius
-    return SourceLikelihood(
-        response,
-        model,
-        events.band[near],
-        response.edges[1:].searchsorted(distance[near]),
-        np.bincount(events.band[searched.background > 0], minlength=BANDS),
-        searched.livetime,
-        halo_of_others(searched.brightness, layout.masks, number),
-    )
+    return SourceLikelihood(response, searched)
 
 
 @lru_cache(maxsize=16)
-def _responses(layout: Layout) -> dict[str, tuple[int, SourceResponse]]:
+def _responses(layout: Layout) -> dict[str, SourceResponse]:
     response = layout.view.response
     if response is None or response.psf is None:
         return {}
     return {
-        source.name: (number, SourceResponse(layout, number))
+        source.name: SourceResponse(layout, number)
         for number, source in enumerate(layout.sources)
         if not source.extent
     }

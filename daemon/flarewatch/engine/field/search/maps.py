@@ -1,6 +1,5 @@
 """Significance maps and theta-squared histograms, from a map of counts and the background model."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ from flarewatch.engine.field.view import FieldSource
 CLOSE_UP = 1.0
 """Degrees to each side of its source that an alert's map shows."""
 
-THETA_BINS = 30
-BINS_IN_CUT = 3
+THETA_BINS = 20
+BINS_IN_CUT = 2
 
 
 def field_map(
@@ -57,7 +56,7 @@ def _map(
         "dec": dec,
         "pixel": step,
         "radius": SMOOTHING_RADIUS,
-        "significance": [[None if math.isnan(v) else v for v in row] for row in values.tolist()],
+        "significance": np.where(np.isnan(values), np.array(None), values).tolist(),
         "sources": [_theta_squared(model, counts, expected, *each) for each in radii.items()],
     }
 

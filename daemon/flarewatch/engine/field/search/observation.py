@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
+from csea import sky
 from csea.arrays import Floats
 from csea.sky.localisation import best_onset, localise
 from csea.sky.strengths import HIGHEST_EVIDENCE, STRENGTHS
@@ -112,7 +113,7 @@ class ObservationSearch(Struct, dict=True):
 
     def model(self, layout: Layout) -> BackgroundModel | None:
         """None until an event has come from outside the known sources."""
-        if self._model is None and self.counts.events and layout.counted.any():
+        if self._model is None and self.counts.events and layout.n_searched:
             self._model = BackgroundModel(self.counts, layout)
         return self._model
 
@@ -123,8 +124,6 @@ class ObservationSearch(Struct, dict=True):
             self._model = None
 
     def update(self, layout: Layout, step: Slice, threshold: float) -> Find | None:
-        from csea.sky import scan, sudden_halo  # loads numba
-
         assert step.sky is not None
         evidence, piece = self.evidence, PackedSlice.of(step, layout.frame)
         evidence.start = min(evidence.start, piece.start)
@@ -142,17 +141,20 @@ class ObservationSearch(Struct, dict=True):
         background, names = model.at(events), [source.name for source in layout.sources]
         rims = np.array([self.rims.get(name, (0.0, 0.0)) for name in names]).reshape(-1, 2)
         rims *= math.exp(-piece.livetime / HALO_MEMORY)
-        brightness = sudden_halo.add_halos(background, x, y, layout.masks, model.rim_shares, rims)
+        brightness = sky.sudden_halo.add_halos(
+            background, x, y, layout.masks, model.rim_shares, rims
+        )
         self.rims = dict(zip(names, rims.tolist(), strict=True))
         self.latest = Searched(model, events, background, brightness, piece.livetime)
 
-        progress = (step.sky.time - piece.start) / (piece.stop - piece.start)
         threshold = min(threshold, HIGHEST_EVIDENCE)
-        highest = scan.update(
+        highest = sky.scan.update(
             evidence.statistic,
             layout.searched,
-            (progress, x, y, band, background),
-            piece.livetime,
+            evidence.statistic @ layout.searched,
+            layout.n_searched,
+            (step.sky.time, x, y, band, background),
+            (piece.start, piece.stop, piece.livetime),
             layout.psf.kernel,
             model.band_weights,
             threshold,

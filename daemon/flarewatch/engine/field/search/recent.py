@@ -6,19 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from csea import sky
 from csea.arrays import Floats, Integers
-from csea.sky.pixels import BAND_EDGES, BANDS, Pixels
+from csea.sky.pixels import Pixels
 from flarewatch.engine.field.search.layout import Frame
 from flarewatch.engine.steps import SkyEvents, Slice
 
 MOST_EVENTS = 3000
 MOST_SLICES = 200
-
-UNIT = 0.0005
-"""Of the stored degrees and log10 energies, which then fit into 16 bits."""
-
-_UNITS_IN_BAND = round((BAND_EDGES[1] - BAND_EDGES[0]) / UNIT)
-_LOWEST = round(BAND_EDGES[0] / UNIT)
 
 
 class Placed(NamedTuple):
@@ -31,7 +26,7 @@ class Placed(NamedTuple):
 
 
 class PackedSlice(Struct, frozen=True):
-    """`rows` holds the events' x, y and log10 energy in `UNIT`, and their cells."""
+    """`rows` holds the events, as `csea.sky.events.pack` gives them."""
 
     start: float
     stop: float
@@ -40,11 +35,11 @@ class PackedSlice(Struct, frozen=True):
 
     @classmethod
     def of(cls, step: Slice, frame: Frame) -> "PackedSlice":
-        sky, dataset = step.sky, step.dataset
-        assert sky is not None
-        measures = np.array([*frame.project(sky.ra, sky.dec), np.log10(sky.energy)])
-        rows = np.empty((4, len(sky.time)), np.int16)
-        rows[:3], rows[3] = np.floor(np.minimum(np.maximum(measures, -16), 16) / UNIT), sky.cell
+        events, dataset = step.sky, step.dataset
+        assert events is not None
+        rows = sky.events.pack(
+            events.ra, events.dec, events.energy, events.cell, (*frame.anchor,), frame.centre
+        )
         return cls(dataset.start, dataset.stop, dataset.livetime, rows)
 
     def __len__(self) -> int:
@@ -52,18 +47,18 @@ class PackedSlice(Struct, frozen=True):
 
 
 def placed(slices: Sequence[PackedSlice], pixels: Pixels) -> Placed:
-    rows = np.concatenate([piece.rows for piece in slices], axis=1)
-    x, y = (rows[:2] + 0.5) * UNIT
-    band = (rows[2].astype(np.intp) - _LOWEST) // _UNITS_IN_BAND
-    return Placed(x, y, np.minimum(np.maximum(band, 0), BANDS - 1), pixels.index(x, y))
+    return Placed(*sky.events.place(_joined(slices), pixels.half))
+
+
+def _joined(slices: Sequence[PackedSlice]) -> Integers:
+    return np.concatenate([piece.rows for piece in slices], axis=1)
 
 
 def unpacked(slices: Sequence[PackedSlice], frame: Frame) -> SkyEvents:
     """Each event gets the middle of its slice as its time."""
-    rows = np.concatenate([piece.rows for piece in slices], axis=1)
-    x, y, log10_energy = (rows[:3] + 0.5) * UNIT
+    x, y, energy, cell = sky.events.unpack(_joined(slices))
     time = np.repeat([(piece.start + piece.stop) / 2 for piece in slices], list(map(len, slices)))
-    return SkyEvents(time, *frame.unproject(x, y), 10**log10_energy, rows[3].astype(np.intp))
+    return SkyEvents(time, *frame.unproject(x, y), energy, cell)
 
 
 class RecentEvents(Struct):
@@ -86,8 +81,8 @@ class RecentEvents(Struct):
 
     def add(self, piece: PackedSlice) -> None:
         self.slices.append(piece)
-        self.events += len(piece)
-        self.fresh, self.fresh_events = self.fresh + 1, self.fresh_events + len(piece)
+        self.events += (n := len(piece))
+        self.fresh, self.fresh_events = self.fresh + 1, self.fresh_events + n
         while len(self.slices) > self.fresh and (
             len(self.slices) > MOST_SLICES or self.events - len(self.slices[0]) > MOST_EVENTS
         ):
