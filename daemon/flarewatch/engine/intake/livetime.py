@@ -19,7 +19,7 @@ WAIT_FOR_FIRST_OFF = 90.0
 """Seconds for which a new stream waits to learn whether it has OFF events at all."""
 
 SHORTEST_STALL = 5.0  # s
-FEW_EVENTS = 3  # too few to fake a flare, or to show the unit of the energies
+FEW_EVENTS = 3  # too few to show the unit of the energies
 KNOWN_RATE = 10  # events
 ENERGY_MEMORY = 20  # events
 
@@ -113,6 +113,8 @@ class LiveTime(Struct):
             if n:
                 first, last = piece.first[region], piece.last[region]
                 lull = slot.observation.good_seconds(slot.sequence.handed[region], first)
+                if region == OFF:  # An outage says nothing of the background; a source can fade.
+                    lull = min(lull, self.rates[OFF].longest_lull())
                 self.rates[region].update(n, max(lull, 0), last - first)
                 slot.sequence.handed[region] = last
         self.energies += sum(piece.seen)
@@ -175,13 +177,10 @@ class LiveTime(Struct):
 
     def _judge_without_off(self, slot: Candidate) -> Verdict:
         """For a stream that has had no OFF event yet."""
-        if slot.piece is None:
-            live = self._judge_region(slot, ON, None) is Verdict.LIVE
-            return Verdict.LIVE if live else Verdict.NO_EVENTS
+        if slot.piece is None and self._judge_region(slot, ON, None) is not Verdict.LIVE:
+            return Verdict.NO_EVENTS
         self.first_event = min(self.first_event, slot.start)
         if slot.observation.alpha is not None:  # which promises them
-            if self.rates[ON].events + sum(slot.piece.seen) <= FEW_EVENTS:
-                return Verdict.LIVE
             given_up = slot.final or slot.now - slot.stop >= LONGEST_WAIT
             return Verdict.NO_OFF if given_up else Verdict.WAIT
         new = slot.now - self.first_event < WAIT_FOR_FIRST_OFF

@@ -46,7 +46,7 @@ class EventRate(Struct):
         """Take `n` events that came within `span` seconds, after a lull."""
         if not span:  # Events that share one coarse time stamp say little about the lulls.
             n = 1
-        self.seconds += min(lull, self.longest_lull()) + span
+        self.seconds += min(lull, LONGEST_LULL) + span
         self.events += n
         if (fading := max(MEMORY_EVENTS, MEMORY_SLICES * n) / self.events) < 1:
             self.events, self.seconds = self.events * fading, self.seconds * fading

@@ -17,7 +17,6 @@ CUTS = (
     "unusable run",
     "outside the good times",
     "gamma cut",
-    "no direction",
     "unusable feature",
     "unusable energy",
     "outside the safe energy range",
@@ -71,8 +70,6 @@ class Scored:
             failed["outside the good times"] = observation.in_gap(events.time)
         if events.gammaness is not None:
             failed["gamma cut"] = events.gammaness < min_gammaness
-        if events.ra is not None and events.dec is not None:
-            failed["no direction"] = ~(np.isfinite(events.ra) & (np.abs(events.dec) <= 90))
         self.cell = self._by_energy() if conditions.model is None else self._by_model(failed)
         for reason, rows in reversed(failed.items()):
             self.cell[rows] = self._cut(reason)

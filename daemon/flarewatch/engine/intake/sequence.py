@@ -50,7 +50,8 @@ class EventSequence(Struct):
 
     @property
     def front(self) -> float:
-        return max(*self.newest, self.sliced_until)
+        """The time of its latest event."""
+        return newest if (newest := max(self.newest)) > -math.inf else self.sliced_until
 
     @property
     def n_open(self) -> int:

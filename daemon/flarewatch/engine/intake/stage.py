@@ -233,8 +233,13 @@ class Intake(Struct, dict=True):
         for reason, count in events.dropped.items():
             slicer.dropped.add(reason, count)
         possible = (events.time >= EARLIEST_TIME) & (events.time < LATEST_TIME)
+        slicer.dropped.add("impossible time", len(events) - np.count_nonzero(possible))
+        if events.ra is not None and events.dec is not None:
+            # Without its pointing the telescope is blind, so these are no sign of live time.
+            placed = np.isfinite(events.ra) & (np.abs(events.dec) <= 90)
+            slicer.dropped.add("no direction", np.count_nonzero(possible & ~placed))
+            possible &= placed
         if not possible.all():
-            slicer.dropped.add("impossible time", np.count_nonzero(~possible))
             events = events[possible]
         if not len(events):
             return
