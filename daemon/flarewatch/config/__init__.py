@@ -10,7 +10,7 @@ from flarewatch.config.analysis import Analysis
 from flarewatch.config.columns import Columns
 from flarewatch.config.notices import Notices
 from flarewatch.config.section import spell_choices
-from flarewatch.config.service import Kafka, Metrics
+from flarewatch.config.service import Files, Kafka, Metrics
 from flarewatch.config.simulation import Simulation
 from flarewatch.data.errors import InputError
 
@@ -22,6 +22,7 @@ class Config(Analysis, frozen=True):
     watch: Path | None = None
     columns: Columns = Columns()
     simulation: Simulation = Simulation()
+    files: Files = Files()
     kafka: Kafka = Kafka()
     metrics: Metrics = Metrics()
     notices: Notices = Notices()
