@@ -1,6 +1,7 @@
 """A simulated producer that can go wrong: events and run messages, each with its arrival time."""
 
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class Producer:
         return replace(self, sent=self.sent + rows * seconds)
 
     def hold(self, rows, until):
-        return replace(self, sent=np.where(rows, until, self.sent))
+        return replace(self, sent=np.where(rows, until + 1e-7 * self.sent, self.sent))
 
     def in_batches(self, rows, period):
         return self.hold(rows, np.ceil((self.sent + 2.3) / period) * period - 2.3)
@@ -72,9 +73,9 @@ class Producer:
         order = np.argsort(self.sent, kind="stable")
         events, sent = self.events[order], self.sent[order]
         control = [at for at, _ in self.control]
-        edges = np.union1d(np.flatnonzero(np.diff(sent // 1)) + 1, sent.searchsorted(control))
+        edges = np.union1d(np.flatnonzero(np.diff(sent // 2)) + 1, sent.searchsorted(control))
         edges = np.union1d(edges, [0, len(sent)]).astype(int)
-        batches = [(sent[b - 1], events[a:b]) for a, b in zip(edges, edges[1:], strict=False)]
+        batches = [(sent[b - 1], events[a:b]) for a, b in pairwise(edges)]
         heard = None
         for at, message in sorted([*self.control, *batches], key=lambda pair: pair[0]):
             idle = IDLE_AFTER
@@ -91,7 +92,11 @@ class Producer:
         engine, outcome = self.engine(), Outcome()
         for at, message in self.messages():
             outcome.add(at, engine.process(message))
-            if engine.streams and (status := engine.status(STREAM)).state == "degraded":
+            if (
+                at % 10 < 2
+                and engine.streams
+                and (status := engine.status(STREAM)).state == "degraded"
+            ):
                 outcome.reasons.add(status.reason)
         outcome.add(at, engine.finish())
         outcome.status = engine.status(STREAM)

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from flarewatch.data.messages import Events, RunStart, RunStop
+from flarewatch.data.messages import Events, RunStart, RunStop, joined
 from nights import STREAM, T0, in_batches, run, runs
 from producer import ONSET, Producer
 
@@ -61,15 +61,14 @@ RUN_FAULTS = {
 
 
 def punctual(p):
-    """Run messages wait for their events, as they do where one producer sends both."""
+    """Run messages come from the producer of the prompter region, after its earlier events."""
     time = p.events.time
     control = []
     for at, m in p.control:
         edge = m.start if type(m) is RunStart else m.stop
-        prompt = np.minimum(
-            *(p.sent[(time < edge) & (p.events.on == on)].max(initial=0) for on in (0, 1))
-        )
-        control.append((max(at, prompt + 1e-6) if abs(edge - T0 - at) < 1 else at, m))
+        regions = ((time < edge) & (p.events.on == on) for on in (False, True))
+        prompt, slow = sorted(p.sent[rows].max(initial=0) for rows in regions)
+        control.append((max(at, (slow if slow < prompt + 1e-3 else prompt) + 1e-10), m))
     return replace(p, control=control)
 
 
@@ -108,10 +107,10 @@ def test_wrong_run_messages_lose_nothing(name):
 def test_an_old_run_sent_again_changes_no_run(ids):
     outcome = check(old_run_again, 0, (0, 0), ids=ids)
     clean = runs(Producer.night(ids=ids).run().records)
-    assert [replace_dropped(r) for r in runs(outcome.records)] == list(map(replace_dropped, clean))
+    assert [counts(r) for r in runs(outcome.records)] == list(map(counts, clean))
 
 
-def replace_dropped(record):
+def counts(record):
     return record.run, record.start, record.stop, record.livetime, record.n_on, record.n_off
 
 
@@ -216,8 +215,6 @@ def test_random_faults_give_the_same_however_batched_or_restarted(seed):
     whole = []
     for message in messages:
         if whole and type(message) is Events and type(whole[-1]) is Events:
-            from flarewatch.data.messages import joined
-
             whole[-1] = joined(whole[-1], message)
         else:
             whole.append(message)

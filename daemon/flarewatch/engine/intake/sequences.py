@@ -135,6 +135,9 @@ class Sequences(Struct):
         if not sequence.started:
             if until < self.slicer.floor(sequence.sliced_until) + self.slicer.length and not final:
                 return
+            # Events that this sequence waits for may be those of an earlier one too.
+            if not final and len(self.open) > 1 and self.slicer.must_wait(sequence, now):
+                return
             self._start(sequence)
         self.slicer.slice_until(sequence, until, now, final)
 
@@ -231,6 +234,7 @@ class Sequences(Struct):
             other.overtaken += seconds
             # The live data may only be pausing while a late file is read.
             ahead = other.confirmed and other.sliced_until > leader.sliced_until
+            ahead |= other.confirmed and not leader.started
             if other.overtaken > (math.inf if ahead else patience):
                 self.finish(other)
 

@@ -89,6 +89,13 @@ class Slicer(Struct, dict=True):
         if self.context.model and sequence.conditions.response.kind == "face value":
             observation.notes = list(dict.fromkeys([*observation.notes, MODEL_NOT_APPLIED]))
 
+    def must_wait(self, sequence: EventSequence, now: float) -> bool:
+        """Whether the first slice of a sequence that has not started has to wait for events."""
+        start, key = sequence.sliced_until, self.floor(sequence.sliced_until)
+        sequence.handed = [start, start]
+        slot = self._candidate(sequence, key + self.length, now, final=False)
+        return self.livetime.judge(slot, self.delays) is Verdict.WAIT
+
     def slice_until(self, sequence: EventSequence, until: float, now: float, final: bool) -> None:
         """Close the slices that end by `until`, unless they have to wait for more events."""
         observation = self.observations.open[sequence.observation]
@@ -101,9 +108,8 @@ class Slicer(Struct, dict=True):
             key = self.floor(start)
             if (stop := min(key + self.length, end)) > until:
                 break
-            alpha = observation.alpha or self.context.analysis.selection.alpha
-            piece = sequence.open.get(key)
-            slot = Candidate(sequence, observation, piece, start, stop, alpha, now, final)
+            slot = self._candidate(sequence, stop, now, final)
+            piece = slot.piece
             if observation.unusable is not None or observation.good_seconds(start, stop) < 1e-6:
                 self.problem = observation.unusable
                 self.discard(piece, "outside the good times")
@@ -159,6 +165,16 @@ class Slicer(Struct, dict=True):
             self.coverage.forget_events(-math.inf, math.inf)
         self.conditions, self.directions = conditions, directions
 
+    def _candidate(
+        self, sequence: EventSequence, stop: float, now: float, final: bool
+    ) -> Candidate:
+        observation, start = self.observations.open[sequence.observation], sequence.sliced_until
+        piece, alpha = sequence.open.get(self.floor(start)), self._alpha(observation)
+        return Candidate(sequence, observation, piece, start, stop, alpha, now, final)
+
+    def _alpha(self, observation: Observation) -> float:
+        return observation.alpha or self.context.analysis.selection.alpha
+
     def _awaited(self, sequence: EventSequence) -> str:
         on, off = sequence.newest
         return (Verdict.NO_OFF if off < on else Verdict.NO_ON).value
@@ -208,7 +224,7 @@ class Slicer(Struct, dict=True):
             float(start),
             float(stop),
             on_off * 0 if self.directions else on_off,
-            observation.alpha or self.context.analysis.selection.alpha,
+            self._alpha(observation),
             seconds * observation.live_fraction,
             self.conditions,
             observation.run is None,
@@ -226,7 +242,7 @@ class Slicer(Struct, dict=True):
         sky = piece.sky_events() if self.directions else None
         if sky is None and piece.kept and len((counted := piece.counted_events()).time):
             self.steps.append(counted)
-        alpha = observation.alpha or self.context.analysis.selection.alpha
+        alpha = self._alpha(observation)
         self.steps.append(
             steps.Slice(
                 observation.name,

@@ -181,8 +181,8 @@ class Intake(Struct, dict=True):
         slicer, front = self.slicer, sequence.front
         if slicer.delays.disorder > slicer.context.analysis.windows.lateness:
             return True
-        end = slicer.floor(front)
-        self.sequences.slice_until(sequence, end, front)
+        end = slicer.floor(front) + slicer.length
+        self.sequences.slice_until(sequence, end, end)
         has_off = slicer.livetime.has_off or self.sequences.observation(sequence).alpha is not None
         return has_off and sequence.sliced_until < min(end, self.sequences.end_of(sequence))
 
