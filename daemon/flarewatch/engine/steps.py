@@ -119,6 +119,7 @@ class RunClosed:
     unusable: str | None
     dropped: dict[str, int]
     quality: tuple[str, ...] = ()
+    announcement: RunStart | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,7 +73,7 @@ class Slicer(Struct, dict=True):
             # Without run messages, a batch that spans a pause would blur these counts.
             dropped = self.dropped.close_run() if reported and observation.run is not None else {}
             why = observation.unusable or next(iter(observation.not_live), None)
-            fields = observation.run, why, dropped, observation.quality
+            fields = observation.run, why, dropped, observation.quality, observation.announcement
             self.steps.append(steps.RunClosed(observation.name, start, observation.until, *fields))
 
     def start(self, sequence: EventSequence) -> None:
