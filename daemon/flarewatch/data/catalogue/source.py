@@ -16,7 +16,7 @@ SpectrumState = Literal["steady", "low", "average"]
 class QuietSpectrum(Struct, frozen=True):
     """A published spectrum of a whole source outside its flares.
 
-    dN/dE = norm E^-(slope + curvature ln E) exp(-E / cutoff), with E in TeV.
+    dN/dE = norm E^-slope exp(-E / cutoff), with E in TeV.
 
     Attributes:
         norm: In cm-2 s-1 TeV-1.
@@ -33,7 +33,6 @@ class QuietSpectrum(Struct, frozen=True):
     state: SpectrumState
     uncertainty: float
     reference: str
-    curvature: float = 0.0
     cutoff: float | None = None
     e_min: float | None = None
     e_max: float | None = None
@@ -45,8 +44,7 @@ class QuietSpectrum(Struct, frozen=True):
 
     def dnde(self, energy: Floats) -> Floats:
         """The differential flux in cm-2 s-1 TeV-1, at energies in TeV."""
-        exponent = self.slope + self.curvature * np.log(energy)
-        return self.norm * energy**-exponent * np.exp(-energy / (self.cutoff or math.inf))
+        return self.norm * energy**-self.slope * np.exp(-energy / (self.cutoff or math.inf))
 
     def flux(self, above: float = 1.0) -> float:
         """The integral flux in cm-2 s-1, above an energy in TeV."""
@@ -58,7 +56,8 @@ class Source(Struct, frozen=True):
     """A named position on the sky, in degrees (ICRS).
 
     Attributes:
-        extent: The radius that holds about 68% of the emission; 0 for a point source.
+        extent: The radius that holds about 68% of the emission; 0 for a point source, or
+            where none is published.
         kind: The class, as a key of `KINDS`.
         spectrum: None where only flares are published.
         listed: Whether it is a known TeV source, and not just a position that the user named.
