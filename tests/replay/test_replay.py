@@ -2,6 +2,7 @@
 
 import json
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -16,12 +17,15 @@ from dl3_files import write_run
 from flarewatch import simulation
 from flarewatch.data import records
 from flarewatch.data.errors import InputError
+from flarewatch.data.messages import StreamKey
 from flarewatch.data.records import unix_time
 from flarewatch.engine import Engine
 from flarewatch.io.baselines import read_baselines
 from flarewatch.results import read_results
+from flarewatch.workflows.archive import Inputs, replay_files
 from flarewatch.workflows.replay import replay
-from nights import STREAM, settings, toy_model
+from flarewatch.workflows.replay_summary import Summary
+from nights import STREAM, plain_events, run, settings, toy_model
 from reading import read
 
 RESULT_FILES = ("windows.jsonl", "runs.jsonl", "alerts.jsonl")
@@ -48,7 +52,7 @@ def site(night, tmp_path_factory):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
 def replay_table(columns, folder):
@@ -86,9 +90,9 @@ def test_events_with_an_unusable_feature_are_counted_and_left_out(night, tmp_pat
 def test_a_weather_gap_is_no_live_time(tmp_path):
     path = write_run(tmp_path / "run.fits", gti=[(0, 305), (605, 1000)])
     replay(read(path), Engine(settings()), tmp_path / "out")
-    (run,) = read_results(tmp_path / "out").runs
-    assert run.livetime == pytest.approx(700 * 0.9)
-    assert (run.n_on, run.dropped["outside the good times"]) == (69, 30)
+    (record,) = read_results(tmp_path / "out").runs
+    assert record.livetime == pytest.approx(700 * 0.9)
+    assert (record.n_on, record.dropped["outside the good times"]) == (69, 30)
 
 
 def test_a_name_full_of_markup_stays_text(night, tmp_path):
@@ -189,10 +193,44 @@ def test_bad_input_exits_2_and_leaves_earlier_results_whole(night, site, tmp_pat
         options += ["--config", path]
     files += [] if path in options else [path]
     done = flarewatch("replay", *files, *options, "--out", out, status=2)
-    (message,) = done.stderr.splitlines()
+    (message,) = (line for line in done.stderr.splitlines() if "warning" not in line)
     assert message.startswith(f"flarewatch: {path}: ")
     assert cause in message
     assert contents(out) == dict.fromkeys(RESULT_FILES, b"earlier\n")
+    if path in files and path.exists():
+        assert len(read_results(out / "incomplete").runs) == 1
+
+
+def test_a_damaged_run_among_good_ones_is_named_and_alone_writes_nothing(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    (cut := data / "cut.fits").write_bytes(write_run(data / "good.fits").read_bytes()[:4000])
+    with pytest.raises(InputError, match=r"cut\.fits.*The other data were analysed"):
+        replay_files(Inputs([data], settings()), tmp_path / "out", None, False, False)
+    assert read_results(tmp_path / "out").runs[0].n_on == 99
+    with pytest.raises(InputError, match=r"cut\.fits"):
+        replay_files(Inputs([cut], settings()), tmp_path / "none", None, False, False)
+    assert not (tmp_path / "none").exists()
+
+
+def test_the_summary_leads_with_flares_and_calls_no_unreferenced_source_quiet():
+    def stream(name, *pieces):
+        return replace(plain_events(*pieces, background=0.1), stream=StreamKey("T", name))
+
+    messages = [
+        stream("Absent", (900, 0, 2.5)),
+        stream("Bright", (900, 3, 2.5)),
+        stream(STREAM.target, (600, 0.3, 2.5), (300, 2, 2.5)),
+    ]
+    summary = Summary()
+    for record in run(messages, settings(QUIET)):
+        summary.update(record)
+    flare, flaring, bright, absent = summary.paragraphs({})
+    assert flare.startswith(f"FLARE: {STREAM.target}")
+    assert flaring.startswith(f"{STREAM.target} (T): flaring")
+    assert bright.startswith("Bright (T): not judged")
+    assert "detected at" in bright
+    assert "not detected" in absent
+    assert "quiet" not in bright + absent
 
 
 def test_a_failed_first_replay_leaves_no_folder(tmp_path):
@@ -222,6 +260,6 @@ def test_the_dated_folders_of_the_daemon_are_read_as_one(night, tmp_path):
 
 
 def test_every_key_of_the_records_is_documented():
-    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
-    kinds = records.Run, records.Alert, records.Status, records.BaselineRecord, records.Kernels
+    page = "".join(path.read_text() for path in Path(__file__).parents[2].glob("docs/*.md"))
+    kinds = *records.RECORD_KINDS, records.Status, records.BaselineRecord, records.Kernels
     assert [key for kind in kinds for key in kind.__struct_fields__ if f"`{key}`" not in page] == []

@@ -1,4 +1,4 @@
-"""`replay` and `baseline`."""
+"""`replay`, `baseline` and `sources`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -22,6 +22,14 @@ ModelFile = Annotated[
 ConfigFile = Annotated[
     Path | None, Option("--config", metavar="TOML", help="Every setting has a default.")
 ]
+Targets = Annotated[
+    list[str] | None,
+    Option("--target", metavar="NAME", help="Only this source, in any spelling. May be repeated."),
+]
+Since = Annotated[
+    str | None, Option(metavar="TIME", help="Only data from then on: ISO 8601 (UTC) or an MJD.")
+]
+Until = Annotated[str | None, Option(metavar="TIME", help="Only data before then.")]
 
 
 @commands.command()
@@ -30,20 +38,32 @@ def baseline(
     output: Annotated[Path, Option("--output", "-o", metavar="JSON", help="The file to write.")],
     model: ModelFile = None,
     config: ConfigFile = None,
+    target: Targets = None,
+    since: Since = None,
+    until: Until = None,
 ) -> None:
     """Measure each target's baseline from quiet data."""
-    from flarewatch.workflows.archive import measure_files
+    from flarewatch.workflows.archive import Inputs, measure_files
 
     settings = _settings(config, model=model)
     if output.resolve() in [path.resolve() for path in (*files, settings.model, config) if path]:
         raise InputError(f"{output}: is an input, and would be overwritten. Choose another -o.")
-    measure_files(files, settings, output)
+    measure_files(Inputs(files, settings, bool(model), target or (), since, until), output)
 
 
 @commands.command()
 def replay(
     files: Files,
-    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The results folder.")],
+    out: Annotated[
+        Path | None, Option("--out", "-o", metavar="DIR", help="The results folder.")
+    ] = None,
+    resume: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Carry on from these results; without --out, add to them."),
+    ] = None,
+    target: Targets = None,
+    since: Since = None,
+    until: Until = None,
     model: ModelFile = None,
     config: ConfigFile = None,
     baseline: Annotated[
@@ -57,11 +77,27 @@ def replay(
     ] = False,
 ) -> None:
     """Search recorded events for flares, as the daemon would have."""
-    from flarewatch.workflows.archive import replay_files
+    if (out := out or resume) is None:
+        raise InputError("there is no folder for the results. Give --out DIR.")
+    from flarewatch.workflows.archive import Inputs, replay_files
 
-    replay_files(
-        files, _settings(config, model=model, baseline=baseline), out, contributions, notify
-    )
+    settings = _settings(config, model=model, baseline=baseline)
+    inputs = Inputs(files, settings, bool(model), target or (), since, until)
+    replay_files(inputs, out, resume, contributions, notify)
+
+
+@commands.command()
+def sources(
+    name: Annotated[
+        list[str] | None, Argument(metavar="[NAME]", help="In any spelling; without it, a list.")
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Show what is assumed of a source: its position, names and quiet spectrum."""
+    from flarewatch.workflows.sources import describe_source, list_sources
+
+    settings = _settings(config)
+    print(describe_source(" ".join(name), settings) if name else list_sources(settings))
 
 
 def _settings(config: Path | None, **options: Path | None) -> "Config":

@@ -2,123 +2,103 @@
 
 import shlex
 import sys
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
+from csea.model import Model
 from flarewatch.config import Config
+from flarewatch.config.targets import catalogue_for
 from flarewatch.data.errors import InputError
-from flarewatch.data.messages import StreamKey
-from flarewatch.data.names import one_line, plain_name, stream_name
-from flarewatch.data.records import Alert, Record, Run, Window
+from flarewatch.data.names import stream_name
+from flarewatch.data.records import Alert
 from flarewatch.engine import Engine
 from flarewatch.engine.reference import Baseline
 from flarewatch.io.baselines import measure_baselines, read_baselines, write_baselines
-from flarewatch.io.readers import read_messages
-from flarewatch.io.readers.paths import FileError
 from flarewatch.notices import Notifier, webhook_url
-from flarewatch.notices.wording import describe
+from flarewatch.results import read_statuses
 from flarewatch.workflows.replay import replay
+from flarewatch.workflows.replay_input import Archive, NoDataError, unused_names
+from flarewatch.workflows.replay_resume import Past
+from flarewatch.workflows.replay_selection import Selection
+from flarewatch.workflows.replay_summary import Summary
 from flarewatch.workflows.training import load_model
 
-MAX_LISTED_STREAMS = 30
 
-ORIGINS = {
-    None: "none yet, so no flare could be found; configure one, or store one with `baseline`",
-    "learned": "learned from these data, so a source that was bright throughout counts as quiet",
-    "stored": "stored",
-    "configured": "configured",
-}
+@dataclass(frozen=True)
+class Inputs:
+    """What both commands read.
+
+    Attributes:
+        model_chosen: The model was named for these files, and not just by the configuration.
+    """
+
+    files: Sequence[Path]
+    config: Config
+    model_chosen: bool = False
+    targets: Sequence[str] = ()
+    since: str | None = None
+    until: str | None = None
+
+    def open(self) -> tuple[Archive, Model | None]:
+        config = self.config
+        selection = Selection(catalogue_for(config.targets), self.targets, self.since, self.until)
+        model = load_model(config.model) if config.model else None
+        archive = Archive(self.files, config, model, selection)
+        for note in archive.check_model(self.model_chosen):
+            _warn(note)
+        return archive, model
 
 
 def replay_files(
-    files: Sequence[Path], config: Config, out: Path, contributions: bool, notify: bool
+    inputs: Inputs, out: Path, resume: Path | None, contributions: bool, notify: bool
 ) -> None:
+    config = inputs.config
     if notify and webhook_url(config.notices) is None:
         raise InputError("--notify has nowhere to send to. Set a webhook under [notices].")
-    model = load_model(config.model) if config.model else None
-    stored = read_baselines(config.baseline) if config.baseline else {}
+    past = Past.read(resume) if resume else None
+    if past and past.lies_in(out) and (past.sizes is None or contributions):
+        cause = "has its own contributions" if contributions else "belongs to a daemon"
+        raise InputError(f"{out}: {cause}, which cannot be added to. Give another --out.")
+    given = read_baselines(config.baseline) if config.baseline else {}
+    stored = (past.baselines if past else {}) | given
+    archive, model = inputs.open()
     engine = Engine(config, model, stored, keep_events=contributions)
-    digest = Digest()
-    with _blaming(files), threadpool_limits(1):  # The matrices are too small to gain from threads.
-        messages = read_messages(files, config, model.features if model else ())
-        replay(messages, engine, out, digest.note, stored=stored, contributions=contributions)
+    summary = Summary()
+    with archive.explaining():
+        out = replay(
+            archive,
+            engine,
+            out,
+            summary.update,
+            stored=stored,
+            past=past,
+            contributions=contributions,
+        )
 
-    _warn_of_unused(config, stored, list(engine.streams))
-    for alert in digest.alerts:
-        print(describe(alert), end="\n\n")
-    for key in sorted(engine.streams)[:MAX_LISTED_STREAMS]:
-        print(digest.describe_stream(key, engine))
-    if len(engine.streams) > MAX_LISTED_STREAMS:
-        print(f"... and {len(engine.streams) - MAX_LISTED_STREAMS} more streams, in summary.json")
-    print(f"\nWrote {digest.totals()} to {out}")
+    statuses = read_statuses(out)
+    for warning in unused_names(archive, given, statuses):
+        _warn(warning)
+    print(*summary.paragraphs(statuses, resumed=past is not None), sep="\n\n")
+    print(f"\nWrote {summary.written()} to {out}")
     print(f"For the report, light curves and spectra: flarewatch report {shlex.quote(str(out))}")
     if notify:
-        with Notifier(config.notices, out / "notices", "archival") as notifier:
-            for alert in digest.alerts:
-                notifier.submit(alert)
-        if notifier.pending:
-            _warn(f"{notifier.pending} notices were not delivered. Run the replay again to retry.")
+        _notify(summary.alerts, config, out)
+    _report_skipped(archive, out)
 
 
-def measure_files(files: Sequence[Path], config: Config, output: Path) -> None:
-    model = load_model(config.model) if config.model else None
-    with _blaming(files):
-        messages = read_messages(files, config, model.features if model else ())
-        baselines = measure_baselines(messages, config, model)
+def measure_files(inputs: Inputs, output: Path) -> None:
+    archive, model = inputs.open()
+    with archive.explaining():
+        baselines = measure_baselines(archive, inputs.config, model)
+        baselines = {k: b for k, b in baselines.items() if archive.selection.has_target(k.target)}
         if not baselines:
-            raise InputError("no run has usable live time. See why with `flarewatch replay`.")
+            raise NoDataError("no run has usable live time. See why with `flarewatch replay`.")
     write_baselines(output, baselines)
     for key, baseline in sorted(baselines.items()):
         print(f"{stream_name(*key)}: {_describe_baseline(baseline)}")
     print(f"Wrote {output}")
-
-
-class Digest:
-    """The little that the summary needs of all the records."""
-
-    def __init__(self) -> None:
-        self.alerts: list[Alert] = []
-        self._counts: Counter[type[Record]] = Counter()
-        self._livetime: dict[StreamKey, float] = {}
-        self._latest: dict[StreamKey, Window] = {}
-
-    def note(self, record: Record) -> None:
-        key = StreamKey(record.telescope, record.target)
-        self._counts[type(record)] += 1
-        if isinstance(record, Alert):
-            self.alerts.append(record)
-        elif isinstance(record, Run):
-            self._livetime[key] = self._livetime.get(key, 0) + record.livetime
-        else:
-            self._latest[key] = record
-
-    def totals(self) -> str:
-        counts = ((self._counts[kind], kind.__name__.lower()) for kind in (Window, Run, Alert))
-        return ", ".join(f"{count} {name}{'s' * (count != 1)}" for count, name in counts)
-
-    def describe_stream(self, key: StreamKey, engine: Engine) -> str:
-        """After the last file no stream is observing, so its last window gives the state."""
-        status, latest = engine.status(key), self._latest.get(key)
-        hours = self._livetime.get(key, 0) / 3600
-        lines = [
-            f"{stream_name(*key)}: {latest.state if latest else 'not analysed'}; "
-            f"{status.accepted:,} events in {hours:.2f} h of live time"
-        ]
-        if latest:
-            lines.append(
-                f"Baseline: {ORIGINS[latest.baseline.origin if latest.baseline else None]}"
-            )
-        if reasons := [*filter(None, [status.reason]), *(latest.quality if latest else [])]:
-            lines.append(one_line(f"Reason:   {'; '.join(reasons)}"))
-        if status.dropped:
-            lines.append(
-                "Dropped:  " + ", ".join(f"{n:,} {why}" for why, n in status.dropped.items())
-            )
-        return "\n  ".join(lines)
+    _report_skipped(archive, output)
 
 
 def _describe_baseline(baseline: Baseline) -> str:
@@ -131,29 +111,20 @@ def _describe_baseline(baseline: Baseline) -> str:
     return f"{level}, from {(baseline.livetime or 0) / 3600:.2f} h of live time"
 
 
-def _warn_of_unused(
-    config: Config, stored: dict[StreamKey, Baseline], streams: list[StreamKey]
-) -> None:
-    """A misspelt name would otherwise leave its source without a baseline, and nobody the wiser."""
-    seen = {plain_name(key.target) for key in streams}
-    present = one_line(", ".join(sorted({key.target for key in streams})[:MAX_LISTED_STREAMS]))
-    if unused := [name for name in config.targets if plain_name(name) not in seen]:
-        _warn(f"no events belong to the configured targets {unused}. The files have: {present}.")
-    if stored and seen.isdisjoint(plain_name(key.target) for key in stored):
-        _warn(f"{config.baseline} has no baseline for these targets: {present}.")
+def _notify(alerts: list[Alert], config: Config, out: Path) -> None:
+    with Notifier(config.notices, out / "notices", "archival") as notifier:
+        for alert in alerts:
+            notifier.submit(alert)
+    if notifier.pending:
+        _warn(f"{notifier.pending} notices were not delivered. Run the replay again to retry.")
+
+
+def _report_skipped(archive: Archive, written: Path) -> None:
+    """The rest has been analysed, but a script must not take the results for whole."""
+    if archive.skipped:
+        causes = "\nflarewatch: ".join(map(str, archive.skipped))
+        raise InputError(f"{causes} The other data were analysed, into {written}")
 
 
 def _warn(text: str) -> None:
     print(f"flarewatch: warning: {text}", file=sys.stderr)
-
-
-@contextmanager
-def _blaming(files: Sequence[Path]) -> Iterator[None]:
-    """The engine knows of no files, so its complaints get their names here."""
-    try:
-        yield
-    except FileError:
-        raise
-    except InputError as error:
-        others = f" and {len(files) - 1} more" if len(files) > 1 else ""
-        raise FileError(f"{files[0]}{others}: {error}") from error

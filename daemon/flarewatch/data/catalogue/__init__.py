@@ -21,6 +21,9 @@ TABLE = Path(__file__).with_name("sources.jsonl")
 MATCH_RADIUS = 0.1
 """Degrees within which two positions are one source to a Cherenkov telescope."""
 
+CENTRE_SHARE = 0.25
+"""Of its extent, by which the positions that are given for an extended source differ further."""
+
 
 class Catalogue:
     """A set of sources. Where two claim one name, the earlier has it.
@@ -35,18 +38,19 @@ class Catalogue:
         aliases = [(alias, source) for source in self.sources for alias in source.aliases]
         self._by_name = {source_key(name): source for name, source in reversed(names + aliases)}
         self._directions = _direction(*np.reshape([(s.ra, s.dec) for s in self.sources], (-1, 2)).T)
+        self._match_radii = MATCH_RADIUS + CENTRE_SHARE * np.array([s.extent for s in self.sources])
 
     def named(self, name: str) -> Source | None:
         return self._by_name.get(source_key(name))
 
     def within(self, ra: float, dec: float, radius: float) -> list[Source]:
         """The sources whose centres lie within a radius of a position, the nearest first."""
-        cosine = _direction(ra, dec) @ self._directions
-        near = np.flatnonzero(cosine >= np.cos(np.radians(radius)))
-        return [self.sources[i] for i in near[np.argsort(-cosine[near], kind="stable")]]
+        return self._nearest_first(ra, dec, radius)
 
     def at(self, ra: float, dec: float) -> Source | None:
-        return next(iter(self.within(ra, dec, MATCH_RADIUS)), None)
+        """The nearest source that is centred here, as far as its centre can be told."""
+        near = self._nearest_first(ra, dec, self._match_radii)
+        return near[0] if near else None
 
     def identify(self, name: str, position: tuple[float, float] | None = None) -> Source | None:
         """The source at the position, and else the one of that name.
@@ -67,6 +71,11 @@ class Catalogue:
     def identity(self, name: str) -> str:
         """A key that is equal for all spellings of one target, whether it is known or not."""
         return source_key(self.spelling(name))
+
+    def _nearest_first(self, ra: float, dec: float, radius: Floats | float) -> list[Source]:
+        cosine = _direction(ra, dec) @ self._directions
+        near = np.flatnonzero(cosine >= np.cos(np.radians(radius)))
+        return [self.sources[i] for i in near[np.argsort(-cosine[near], kind="stable")]]
 
 
 @cache
