@@ -66,7 +66,7 @@ def test_every_link_leads_to_a_page(output):
     while waiting:
         seen.add(path := waiting.pop())
         waiting |= {link.removeprefix("./") for link in page(live, path).links} - seen
-    assert len(seen) == 1 + 1 + 4
+    assert len(seen) == 2 + 1 + 4
 
 
 @pytest.mark.parametrize(

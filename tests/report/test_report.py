@@ -124,7 +124,7 @@ def test_the_daemons_output_during_a_night(flare_results, tmp_path):
     windows = (flare_results / "windows.jsonl").read_bytes()
     (tmp_path / night / "windows.jsonl").write_bytes(windows[:-100])
     assert "flared" in write_report(tmp_path)
-    assert "img" in Page(tmp_path / night).tags
+    assert Page(tmp_path / night).images and Page(tmp_path).images
 
 
 def test_independent_windows_hold_each_second_once(flare_results):

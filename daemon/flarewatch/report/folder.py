@@ -2,7 +2,10 @@
 
 import base64
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+
+import msgspec
 
 from flarewatch.io.files import replacing
 from flarewatch.io.fluxpoints import write_flux_points
@@ -12,7 +15,7 @@ from flarewatch.report import summary
 from flarewatch.report.figures import png
 from flarewatch.report.pages import index_page, pages_of
 from flarewatch.report.pages.episode import leading_night
-from flarewatch.report.site import Picture, Site, night_path
+from flarewatch.report.site import Picture, Site, digest, night_path
 from flarewatch.report.sources import Source
 from flarewatch.report.summary import counted
 from flarewatch.results import night_folders
@@ -21,16 +24,25 @@ INDEX, PAGES = "report.html", "report"
 OURS = ("source-*.html", "episode-*.html", "night-*.html", "*-??????????-????????????.png")
 """Only files of these names are ever removed from the folder of pages."""
 
+EXPORTED = "exported.json"
+
 MOST_LINES = 10
 
 
 def write_report(folder: Path, most_figures: int = 24) -> str:
     """Returns the verdict and what was written, for the terminal.
 
-    Given the output of `run`, it reports on all nights, and writes into the latest night's folder.
+    Given the output of `run`, it writes one report of all nights, and one of the latest alone.
     """
-    out = night_folders(folder)[-1]
-    site = Site(folder)
+    latest = night_folders(folder)[-1]
+    if latest == folder:
+        return _report(folder, most_figures)
+    both = {f"Night of {latest.name}": latest, "All nights": folder}
+    return "\n\n".join(f"{title}: {_report(path, most_figures)}" for title, path in both.items())
+
+
+def _report(out: Path, most_figures: int) -> str:
+    site = Site(out)
     site.update()
     nights = nights_by_interest(site)[:most_figures]
     site.drawn = {night_path(night) for night in nights}
@@ -39,7 +51,7 @@ def write_report(folder: Path, most_figures: int = 24) -> str:
     lines = [f"{headline}.", *_findings(site.sources), f"Report:      {out / INDEX}"]
     if nights:
         lines.append(f"Figure:      {out / 'night.png'}")
-    if written := _export(site, out / "fluxpoints"):
+    if written := _export(site, out):
         lines.append(f"Flux points: {out / 'fluxpoints'} ({counted(written, 'file')})")
     elif nights:
         lines.append("Flux points: none, because the results have no effective area behind them")
@@ -100,12 +112,22 @@ def _findings(sources: Sequence[Source]) -> list[str]:
     return lines
 
 
-def _export(site: Site, folder: Path) -> int:
-    """One stream at a time, since its runs are large while they are whole. Counts the files."""
-    exports = (
-        write_flux_points([site.reader.for_export(key)], folder) for key in site.reader.streams
-    )
-    return sum(map(len, exports))
+def _export(site: Site, out: Path) -> int:
+    """Write the flux points of each stream whose records have changed, and count all files."""
+    folder, log = out / "fluxpoints", out / PAGES / EXPORTED
+    earlier: dict[str, list[str]] = {}
+    with suppress(OSError, msgspec.DecodeError):  # Then all are written again.
+        earlier = msgspec.json.decode(log.read_bytes(), type=dict[str, list[str]])
+    files = {}
+    for key, stream in site.reader.streams.items():
+        version = digest(key, stream.windows, stream.runs, stream.night_records)
+        if version in earlier and all((folder / name).exists() for name in earlier[version]):
+            files[version] = earlier[version]
+        else:  # One stream at a time, since runs are large while they are whole.
+            written = write_flux_points([site.reader.for_export(key)], folder)
+            files[version] = [path.name for path in written]
+    _write(log, msgspec.json.encode(files))
+    return sum(map(len, files.values()))
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from flarewatch.data.messages import StreamKey
 from flarewatch.data.records import Status
 from flarewatch.report.figures import png
-from flarewatch.report.pages import Page, pages_of, tonight_page
+from flarewatch.report.pages import LIVE_PAGES, Page, pages_of
 from flarewatch.report.site import Picture, Site
 from flarewatch.report.sources import Source
 
@@ -55,8 +55,8 @@ class LivePages:
 
     def _find(self, path: str) -> Callable[[], Page] | None:
         site = self._site
-        if path == "index.html":
-            return lambda: tonight_page(site)
+        if path in LIVE_PAGES:
+            return lambda: LIVE_PAGES[path](site)
         for source in site.sources:
             if source not in self._pages:
                 self._pages[source] = frozenset(pages_of(site, source))

@@ -40,10 +40,6 @@ def definitions(entries: dict[str, str]) -> Element:
     return tag("dl", *(part for k, v in entries.items() for part in (tag("dt", k), tag("dd", v))))
 
 
-def folded(summary: str, *content: Element) -> Element:
-    return tag("details", tag("summary", summary), *content)
-
-
 def document(title: str, body: Iterable[Element], policy: bool) -> str:
     """`policy` forbids scripts. A server that adds its own sends its own policy."""
     head = tag("head", tag("meta", charset="utf-8"))

@@ -193,9 +193,15 @@ class ResultsReader:
         return found
 
     def for_export(self, stream: StreamKey) -> Observations:
-        """All of a stream's runs and nights, whole, and its recent windows without their bulk."""
-        folders = self._folders_with(stream)
-        runs = (r for folder in folders for r in folder.runs.whole(stream, lambda _: True))
+        """A stream's nights and runs, whole, and its recent windows without their bulk.
+
+        Old runs lose their spectra, each of which would become a file.
+        """
+        runs = [
+            run if folder.recent else replace(run, **_BULK)
+            for folder in self._folders_with(stream)
+            for run in folder.runs.whole(stream, lambda _: True)
+        ]
         nights = self._whole_nights(stream, lambda _: True)
         found = arrange(stream, self.streams[stream].windows, runs, nights, ())
         found.episodes = self.streams[stream].episodes

@@ -107,14 +107,14 @@ class Site:
         return [
             Picture(
                 f"map-{subject}",
-                _digest(sky),
+                digest(sky),
                 f"Significance map around {night.name}",
                 "square",
                 lambda: figures.sky_map_figure(sky),
             ),
             Picture(
                 f"theta-{subject}",
-                _digest(sky.start, sky.stop, source),
+                digest(sky.start, sky.stop, source),
                 f"Theta-squared plot of {night.name}",
                 "square",
                 lambda: figures.theta_squared_figure(sky, source),
@@ -127,9 +127,9 @@ class Site:
             return []
         totals = [entry.total for entry in source.nights]
         spans = [(episode.start, episode.stop, episode.retracted) for episode, _ in source.episodes]
-        subject, digest = f"nights-{_hash(source.name)}", _digest(totals, spans)
+        subject = f"nights-{_hash(source.name)}"
         text = f"Light curve of {source.name} by night"
-        return [Picture(subject, digest, text, size, lambda: figures.long_term_figure(source))]
+        return [Picture(subject, digest(totals, spans), text, size, lambda: figures.long_term_figure(source))]
 
     def _of_night(
         self,
@@ -139,9 +139,9 @@ class Site:
         size: Size,
         draw: Callable[[Observations], Figure],
     ) -> Picture:
-        whole, digest = self._load(night)
+        whole, its_digest = self._load(night)
         subject = f"{kind}-{_hash(night_path(night))}"
-        return Picture(subject, digest, description, size, lambda: draw(whole))
+        return Picture(subject, its_digest, description, size, lambda: draw(whole))
 
     def _load(self, night: Observations) -> tuple[Observations, str]:
         path = night_path(night)
@@ -152,7 +152,7 @@ class Site:
                 (max(e.start, night.start), min(e.stop, night.stop), e.retracted, _told(e, night))
                 for e in night.episodes
             ]
-            kept = night, whole, _digest(whole.windows, whole.runs, whole.night_records, episodes)
+            kept = night, whole, digest(whole.windows, whole.runs, whole.night_records, episodes)
         self._whole[path] = kept
         if len(self._whole) > NIGHTS_KEPT:
             del self._whole[next(iter(self._whole))]
@@ -182,7 +182,8 @@ def _hash(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:10]
 
 
-def _digest(*data: object) -> str:
+def digest(*data: object) -> str:
+    """Changes whenever these records do."""
     return hashlib.sha256(msgspec.msgpack.encode([_release(), *data])).hexdigest()[:12]
 
 

@@ -5,14 +5,16 @@ from functools import partial
 
 from flarewatch.notices.wording import episode_path
 from flarewatch.report.pages.episode import episode_page
-from flarewatch.report.pages.index import index_page, tonight_page
+from flarewatch.report.pages.index import ALL_SOURCES, index_page, sources_page, tonight_page
 from flarewatch.report.pages.night import night_page
 from flarewatch.report.pages.page import Page
 from flarewatch.report.pages.source import source_page
 from flarewatch.report.site import Site, night_path, source_path
 from flarewatch.report.sources import Source
 
-__all__ = ["Page", "index_page", "pages_of", "tonight_page"]
+__all__ = ["LIVE_PAGES", "Page", "index_page", "pages_of"]
+
+LIVE_PAGES = {"index.html": tonight_page, ALL_SOURCES: sources_page}
 
 
 def pages_of(site: Site, source: Source) -> dict[str, Callable[[], Page]]:

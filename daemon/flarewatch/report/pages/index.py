@@ -7,13 +7,14 @@ from flarewatch.data.nights import NIGHT_GAP
 from flarewatch.io.observations import Episode, Observations
 from flarewatch.notices import wording
 from flarewatch.report import summary
-from flarewatch.report.markup import definitions, folded, table, tag
+from flarewatch.report.markup import definitions, table, tag
 from flarewatch.report.pages.episode import episode_headline, key_facts, key_pictures
 from flarewatch.report.pages.page import (
     Page,
     badge,
     episode_link,
     episodes_table,
+    home_link,
     night_link,
     note,
     source_link,
@@ -21,6 +22,8 @@ from flarewatch.report.pages.page import (
 from flarewatch.report.site import Site
 from flarewatch.report.sources import NightTotal, Source, combined
 from flarewatch.report.summary import Selection, Verdict, counted
+
+ALL_SOURCES = "sources.html"
 
 MOST_CARDS = 4
 """Episodes shown with their plots. The others are listed."""
@@ -74,8 +77,19 @@ def tonight_page(site: Site) -> Page:
         page.add(tag("h3", night_link(site, night, night.name)))
         shown = [site.light_curve(night), *site.sky(night)] if not night.episodes else []
         page.add(page.show([*shown, *site.long_term(source)]))
-    if others := {source: source.nights for source in site.sources if source not in tonight}:
-        page.add(folded(f"{counted(len(others), 'source')} of other nights", _overview(others)))
+    if site.sources:
+        everything = f"All nights: {counted(len(site.sources), 'source')}"
+        page.add(tag("h2", tag("a", everything, href=ALL_SOURCES)))
+    return page
+
+
+def sources_page(site: Site) -> Page:
+    """Every source and episode that the daemon has results of."""
+    page = Page(Verdict("idle", "All nights", []), home_link())
+    page.add(_overview({source: source.nights for source in site.sources}))
+    if episodes := [pair for source in site.sources for pair in source.episodes]:
+        episodes.sort(key=lambda pair: -pair[0].start)
+        page.add(tag("h2", "Episodes"), episodes_table(episodes))
     return page
 
 

@@ -70,7 +70,7 @@ class Page:
 
 
 def home_link() -> Element:
-    return tag("a", "All sources", href=HOME)
+    return tag("a", "Overview", href=HOME)
 
 
 def source_link(stream: Observations, text: str | None = None) -> Element:
