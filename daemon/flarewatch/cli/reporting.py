@@ -17,7 +17,7 @@ def demo(
         "flarewatch-demo"
     ),
 ) -> None:
-    """Simulate a night with a flare, train a model, and watch the night."""
+    """Simulate four nights with a flare and a burst, train a model, and watch them."""
     from flarewatch.workflows.demo import run_demo
 
     run_demo(out, typer.echo)

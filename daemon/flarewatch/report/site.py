@@ -129,7 +129,11 @@ class Site:
         spans = [(episode.start, episode.stop, episode.retracted) for episode, _ in source.episodes]
         subject = f"nights-{_hash(source.name)}"
         text = f"Light curve of {source.name} by night"
-        return [Picture(subject, digest(totals, spans), text, size, lambda: figures.long_term_figure(source))]
+        return [
+            Picture(
+                subject, digest(totals, spans), text, size, lambda: figures.long_term_figure(source)
+            )
+        ]
 
     def _of_night(
         self,
