@@ -5,6 +5,7 @@ from flarewatch.data.records import Status
 from flarewatch.notices.wording import episode_path
 from flarewatch.report.live import LivePages
 from flarewatch.report.reading import ResultsReader
+from flarewatch.report.site import source_path
 from made_up import alert, append, night, sky_map
 from pages import Page
 
@@ -94,3 +95,11 @@ def test_files_that_grow_shrink_and_vanish(output):
     (output / "2026-01-15" / "windows.jsonl").unlink()
     reader.update()
     assert len(reader.streams[STREAM].nights) == 3
+
+
+def test_a_night_whose_windows_were_deleted_is_drawn_from_its_runs(output):
+    (output / "2026-01-15" / "windows.jsonl").write_bytes(b"")
+    live = LivePages(output)
+    oldest = page(live, source_path("Mrk 421")).links[-1]
+    [picture] = page(live, oldest).images
+    assert "20260115" in picture and live.get(picture)[0].startswith(b"\x89PNG")

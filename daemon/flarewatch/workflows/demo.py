@@ -116,7 +116,7 @@ def _truth() -> str:
         f"  {burst}: a burst of {duration(BURST.length)} at RA {UNLISTED.ra}, Dec {UNLISTED.dec},"
         " where no source is listed.\n"
         f"  {flare}: the blazar flares for {duration(FLARE.length)}, to {FLARE.factor} times its"
-        f" rate, and its index goes from {SOURCE.index} to {SOURCE.index + FLARE.index_change:.1f}.\n"
+        f" rate, and its index hardens by {-FLARE.index_change}.\n"
     )
 
 

@@ -39,9 +39,10 @@ def night_figure(night: Observations) -> Figure:
         rows = figure.subplots(
             len(panels),
             sharex=True,
+            squeeze=False,
             height_ratios=list(panels.values()),
             gridspec_kw=margins(figure, 0.78, 3.9 if chosen else 0.2, 0.72) | {"hspace": 0.32},
-        )
+        )[:, 0]
         for axes, draw in zip(rows, panels, strict=True):
             draw(axes, night)
             if draw is not timelines.density_over_time:
@@ -112,7 +113,7 @@ def _panels(night: Observations) -> dict[Panel, float]:
         (timelines.index_over_time, 1.1, any(map(timelines.has_index, windows))),
         (timelines.density_over_time, 1.5, any(w.density for w in windows)),
         (timelines.drift, 1.1, any(w.emd_p is not None for w in windows)),
-        (timelines.conditions, 0.8, True),
+        (timelines.conditions, 0.8, bool(windows)),
         (timelines.zenith, 0.7, any(w.zenith is not None for w in windows)),
     ]
     return {panel: height for panel, height, has_data in offered if has_data}

@@ -1,23 +1,25 @@
 """An episode's page, on which a shifter decides whether to alert other observatories."""
 
+from xml.etree.ElementTree import Element
+
 from flarewatch.data.records import Alert
 from flarewatch.io.observations import Episode, Observations
 from flarewatch.notices import wording
 from flarewatch.report import summary
 from flarewatch.report.markup import definitions, table, tag
 from flarewatch.report.pages.page import Page, home_link, nights_table, note, source_link
-from flarewatch.report.site import Picture, Site
+from flarewatch.report.site import Site
 from flarewatch.report.sources import NightTotal
 from flarewatch.report.summary import Verdict
+
+DECISIVE = ("Began", "Retracted", "Alerts", "Brightness", "Peak", "How sure", "Position", "Caveats")
 
 
 def episode_page(site: Site, episode: Episode, stream: Observations) -> Page:
     colour, _ = summary.episode_state(episode)
     top = Verdict(colour, episode_headline(episode, stream), [])
     page = Page(top, home_link(), source_link(stream))
-    page.add(
-        definitions(key_facts(episode, stream)), page.show(key_pictures(site, episode, stream))
-    )
+    page.add(*episode_at_a_glance(page, site, episode, stream))
 
     night = leading_night(site, episode, stream)
     more = site.long_term(site.source_of(stream.stream))
@@ -41,10 +43,22 @@ def episode_headline(episode: Episode, stream: Observations) -> str:
         return f"{stream.name}: the alert was retracted"
     if episode.alerts and episode.alerts[0].news == "new source":
         return f"{stream.name}: a new source{'' if episode.open else ', and its episode is over'}"
-    return f"{stream.name} {'is in a flare' if episode.open else 'flared'}"
+    return f"{stream.name} flared{', and it is not over' if episode.open else ''}"
 
 
-def key_facts(episode: Episode, stream: Observations) -> dict[str, str]:
+def episode_at_a_glance(
+    page: Page, site: Site, episode: Episode, stream: Observations
+) -> list[Element]:
+    """The facts to decide on, the plots, and the other facts: on a phone, in that order."""
+    facts = _facts(episode, stream)
+    first = {label: facts.pop(label) for label in DECISIVE if label in facts}
+    night, pictures = leading_night(site, episode, stream), []
+    if night is not None and site.is_drawn(night):
+        pictures = [site.light_curve(night), *site.sky(night, episode)]
+    return [definitions(first), page.show(pictures), definitions(facts)]
+
+
+def _facts(episode: Episode, stream: Observations) -> dict[str, str]:
     """Its course, and what its latest alert with a measurement said."""
     facts = summary.episode_facts(episode, stream)
     measured = [alert for alert in episode.alerts if alert.livetime > 0]
@@ -56,13 +70,6 @@ def key_facts(episode: Episode, stream: Observations) -> dict[str, str]:
         said = wording.facts(last)
         facts |= {label: text for label, text in said.items() if label not in ("Since", "Why")}
     return facts
-
-
-def key_pictures(site: Site, episode: Episode, stream: Observations) -> list[Picture]:
-    night = leading_night(site, episode, stream)
-    if night is None or not site.is_drawn(night):
-        return []
-    return [site.light_curve(night), *site.sky(night, episode)]
 
 
 def leading_night(site: Site, episode: Episode, stream: Observations) -> Observations | None:

@@ -8,7 +8,7 @@ from flarewatch.io.observations import Episode, Observations
 from flarewatch.notices import wording
 from flarewatch.report import summary
 from flarewatch.report.markup import definitions, table, tag
-from flarewatch.report.pages.episode import episode_headline, key_facts, key_pictures
+from flarewatch.report.pages.episode import episode_at_a_glance, episode_headline
 from flarewatch.report.pages.page import (
     Page,
     badge,
@@ -131,9 +131,8 @@ def _add_episodes(page: Page, site: Site, found: list[tuple[Episode, Observation
     found = sorted(found, key=lambda pair: (pair[0].retracted, not pair[0].open, -pair[0].start))
     for episode, stream in found[:MOST_CARDS]:
         title = tag("h3", episode_link(episode, episode_headline(episode, stream)))
-        facts = definitions(key_facts(episode, stream))
-        pictures = page.show([] if episode.retracted else key_pictures(site, episode, stream))
-        page.add(tag("article", title, facts, pictures, kind=summary.episode_state(episode)[0]))
+        glance = episode_at_a_glance(page, site, episode, stream)
+        page.add(tag("article", title, *glance, kind=summary.episode_state(episode)[0]))
     if more := found[MOST_CARDS:]:
         page.add(tag("h2", counted(len(more), "more episode")), episodes_table(more))
 
