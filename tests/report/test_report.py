@@ -91,10 +91,10 @@ def test_events_without_response_runs_or_off_region(replayed):
     assert "None" not in text
 
 
-def test_a_single_window_without_events_and_an_unusable_run(replayed):
+def test_a_single_window_without_gamma_rays_and_an_unusable_run(replayed):
     other = STREAM._replace(target="At the pointing")
     unusable = [RunStart(other, 1, T0, unusable="no reflected region"), RunStop(other, 1, T0 + 60)]
-    empty = simulate_night([Source(flux=0, background=0)], Night(1, 30, features=False))
+    empty = simulate_night([Source(flux=0, background=0.2)], Night(1, 50, features=False))
     folder = replayed([*empty, *unusable])
     write_report(folder)
     assert "1 run not analysed: no reflected region" in Page(folder).text

@@ -22,7 +22,7 @@ __all__ = [
     "theta_squared_figure",
 ]
 
-WIDE, SQUARE = (6.2, 3.4), (4.1, 3.4)
+WIDE, SQUARE = (5.6, 3.4), (4.1, 3.4)
 """Sizes in inches, at which the text can still be read on a phone."""
 
 Panel = Callable[[Axes, Observations], None]
