@@ -5,6 +5,7 @@ import numpy as np
 from csea import CSEA
 from csea.distances import cumulative, ks
 from csea.model import train_model
+from flarewatch.config.simulation import Simulation
 from flarewatch.simulation import (
     FEATURES,
     detected_density,
@@ -65,7 +66,9 @@ def test_retraining_follows_the_zenith_angle_of_the_observation():
     events = observe(sample_events(2000, power_law(2.7), zenith=45.0, seed=1))
 
     def error(zenith):
-        training = TrainingSet(features(simulated), true, zenith, True, [])
+        training = TrainingSet(
+            features(simulated), true, zenith, None, Simulation(), None, True, []
+        )
         record = unfold_by_retraining("csea", training, "simulated.csv", events, 0.2)
         return distance(record, power_law(2.7), 45.0)
 

@@ -171,3 +171,13 @@ def test_dl3_runs_of_two_targets_or_with_a_model_are_refused(unfold, shared_data
     crab, blazar = (min((shared_data / "hess" / name).glob("*.gz")) for name in ("crab", "quiet"))
     assert "Name one with --target" in unfold(crab, blazar, status=2)
     assert "bring their own response" in unfold(crab, *MODEL, status=2)
+
+
+def test_a_table_with_directions_gets_its_regions_cut(unfold, tmp_path):
+    events = sample_events(900, HARD) | {"time": 1.7e9 + np.arange(900) / 10}
+    # In turn at the Crab, opposite it and at the pointing.
+    events |= {"ra": np.full(900, 83.6331), "dec": np.tile([22.0145, 23.0145, 22.5145], 300)}
+    events |= {"pointing_ra": events["ra"], "pointing_dec": np.full(900, 22.5145)}
+    path = write(tmp_path / "a.csv", events | {"size": events["size"].clip(100, 1000)})
+    assert ": 300 ON and 300 OFF" in unfold(path, *MODEL)
+    assert "no `region`" in unfold(path, *TRAIN, "--method", "dsea", status=2)

@@ -10,8 +10,6 @@ from flarewatch.data.errors import InputError
 from flarewatch.data.messages import EARLIEST_TIME, IMPLAUSIBLE_MEDIAN_ENERGY, LATEST_TIME
 from flarewatch.io.readers.timescales import TIME_FORMATS, from_time_format
 
-HIGHEST_MEDIAN_ENERGY = IMPLAUSIBLE_MEDIAN_ENERGY
-
 
 class Plausibility:
     """A tally over a whole file, so that the verdict does not depend on the order of its rows."""

@@ -1,7 +1,7 @@
 """Event tables in any format and any row order, checked and cut into pieces for the timeline."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -28,6 +28,7 @@ from flarewatch.io.readers.plausibility import Plausibility
 from flarewatch.io.readers.pointings import Pointings
 from flarewatch.io.readers.reasons import only_dropped
 from flarewatch.io.readers.rows import Rows
+from flarewatch.io.readers.sky import whole_run
 from flarewatch.io.readers.spool import Spool
 from flarewatch.io.readers.streams import Streams
 from flarewatch.io.readers.timeline import Piece
@@ -200,14 +201,13 @@ def _message(time: float, message: Message) -> Piece:
 
 def _run_pieces(runs: list[tuple[RunStart, float]], streams: Streams) -> list[Piece]:
     """A run that is spread over several files starts and stops once."""
-    whole: dict[tuple[StreamKey, int], tuple[RunStart, float]] = {}
+    parts: dict[tuple[StreamKey, int], list[tuple[RunStart, float]]] = defaultdict(list)
     for start, stop in sorted(runs, key=lambda run: run[0].start):
         start = replace(start, stream=streams.spelling(start.stream))
-        first, last = whole.get((start.stream, start.run), (start, stop))
-        whole[start.stream, start.run] = first, max(last, stop)
+        parts[start.stream, start.run].append((start, stop))
     return [
         piece
-        for start, stop in whole.values()
+        for start, stop in map(whole_run, parts.values())
         for piece in (
             _message(start.start, start),
             _message(stop, RunStop(start.stream, start.run, stop)),
