@@ -10,7 +10,7 @@ from flarewatch.data.messages import Events, RunStart, RunStop, StreamKey, Tick,
 from flarewatch.data.records import unix_time
 from flarewatch.engine import Engine
 from flarewatch.simulation import response
-from nights import STREAM, T0, plain_events, run, runs, settings, windows
+from nights import STREAM, T0, alerts, plain_events, run, runs, settings, windows
 
 
 @pytest.mark.parametrize(("length", "step"), [(600, 60), (100, 40), (21, 7)])
@@ -47,7 +47,7 @@ def test_run_messages_set_live_time_and_alpha():
     events = plain_events((700, 2, 2.7), background=1)
     gap = (T0 + 101, T0 + 233)
     start = RunStart(STREAM, 7, T0, live_fraction=0.9, alpha=0.25, gaps=(gap,))
-    early, after = events[events.time < T0 + 602], events[events.time >= T0 + 602]
+    early, after = events[events.time < T0 + 602], events[events.time >= T0 + 602][:50]
     engine = Engine(settings())
     [record] = runs(run([start, early, RunStop(STREAM, 7, T0 + 602), after], engine=engine))
     in_gap = int(((events.time >= gap[0]) & (events.time < gap[1])).sum())
@@ -58,20 +58,26 @@ def test_run_messages_set_live_time_and_alpha():
     assert engine.status(STREAM).dropped == dropped
 
 
-def test_exposure_without_events_is_a_zero_and_no_exposure_is_no_value():
+def test_a_run_without_events_or_without_use_measures_nothing():
     messages = [
         RunStart(STREAM, 1, T0, alpha=0.2, response=response(20.0)),
         RunStop(STREAM, 1, T0 + 600),
-        RunStart(STREAM, 2, T0 + 700, unusable="the target lies at the pointing position"),
+        RunStart(STREAM, 2, T0 + 700, unusable="the pointing is unknown"),
         RunStop(STREAM, 2, T0 + 1300),
     ]
     engine = Engine(settings())
     records = run(messages, engine=engine)
     empty, unusable = runs(records)
-    assert empty.flux == 0 and empty.flux_upper_limit > 0 and empty.density is None
-    assert unusable.flux is None and unusable.flux_upper_limit is None
+    for record in (empty, unusable):
+        assert (record.livetime, record.flux, record.flux_upper_limit) == (0, None, None)
+    assert "no events" in empty.note and not windows(records)
     assert "pointing" in unusable.note and "pointing" in engine.status(STREAM).reason
-    assert len(windows(records)) == 10
+
+
+def test_a_short_run_of_a_faint_stream_can_be_live_without_events():
+    start, stop = RunStart(STREAM, 2, T0 + 5000), RunStop(STREAM, 2, T0 + 5100)
+    last = runs(run([plain_events((4990, 0.01, 2.7)), start, stop]))[-1]
+    assert (last.run, last.livetime, last.n_on) == (2, 100, 0)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +134,6 @@ def test_streams_share_nothing():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"energy": np.full(100, 300.0)}, "GeV"),
         ({"energy": None}, "no energy"),
         ({"stream": StreamKey("a", "b" * 1000)}, "characters"),
     ],
@@ -141,8 +146,54 @@ def test_unusable_events_are_refused_and_leave_no_trace(change, cause):
     assert not engine.streams
 
 
-def test_single_events_in_gev_degrade_the_stream():
-    events = plain_events((200, 1, 3.5))
-    events = replace(events, energy=events.energy * 1000)
-    last = windows(run(events[i : i + 1] for i in range(len(events))))[-1]
-    assert last.state == "degraded" and "GeV" in last.quality[0]
+@pytest.mark.parametrize("batch", [1, 40])
+@pytest.mark.parametrize("seconds", [2, 400])
+def test_energies_in_gev_are_no_flare_however_they_are_batched(batch, seconds):
+    quiet = plain_events((1200, 0.1, 2.7))
+    energy = np.where(np.arange(40) % 8 == 7, 40.0, 300.0)
+    wrong = Events(STREAM, T0 + 1205 + np.linspace(0, seconds, 40), np.ones(40, bool), energy)
+    engine = Engine(settings({"rate": 0.1}))
+    records = run([quiet, *(wrong[i : i + batch] for i in range(0, 40, batch))], engine=engine)
+    status = engine.status(STREAM)
+    assert not alerts(records) and status.dropped == {"energy in GeV": 40}
+    assert "GeV" in status.reason
+
+
+def test_a_rare_event_of_high_energy_counts():
+    events = plain_events((3000, 0.05, 2.7))
+    events.energy[[20, 90, -1]] = 80
+    engine = Engine(settings())
+    run([events], engine=engine)
+    assert engine.status(STREAM).accepted == len(events)
+
+
+def test_all_spellings_of_a_source_are_one_stream():
+    events = plain_events((900, 1, 2.7))
+    keys = [
+        StreamKey("LST-1", "Mrk 421"),
+        StreamKey("lst-1", "mrk421"),
+        StreamKey("LST-1", "Mkn 421"),
+    ]
+    parts = [replace(events[i : i + 100], stream=keys[i // 100 % 3]) for i in range(0, 1000, 100)]
+    assert run(parts) == run([replace(events, stream=keys[0])])
+
+
+@pytest.mark.parametrize("gaps", [(), ((T0 + 100, T0 + 200),)])
+def test_a_stall_is_cut_out_to_the_second(gaps):
+    events = plain_events((600, 10, 2.7), background=10)
+    events = events[(events.time < T0 + 301.5) | (events.time > T0 + 333.5)]
+    messages = [RunStart(STREAM, 1, T0, alpha=0.2, gaps=gaps), events, RunStop(STREAM, 1, T0 + 600)]
+    [record] = runs(run(messages))
+    assert record.livetime == pytest.approx(568 - 100 * len(gaps), abs=0.2)
+
+
+def test_off_events_lost_within_a_slice_are_no_excess():
+    events = plain_events((600, 1, 2.7), background=50)
+    events = events[events.on | (events.time < T0 + 300.5) | (events.time > T0 + 304)]
+    assert not alerts(run([events], settings({"rate": 1})))
+
+
+def test_coarse_time_stamps_leave_the_time_between_them_live():
+    events = plain_events((3600, 5, 2.7), background=1)
+    [record] = runs(run([replace(events, time=events.time // 30 * 30)]))
+    assert record.livetime == pytest.approx(3600, abs=30)
