@@ -206,5 +206,6 @@ class LiveTime(Struct):
         if 2 * high <= slot.sequence.n_open:
             return Verdict.LIVE
         if high > FEW_EVENTS or (slot.final and high > 1):
+            self.energies = self.implausible = 2 * FEW_EVENTS  # The earlier events no longer count.
             return Verdict.GEV
         return Verdict.LIVE if slot.final else Verdict.WAIT

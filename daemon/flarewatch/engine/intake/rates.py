@@ -35,10 +35,10 @@ class EventRate(Struct):
 
     def falls_short(self, n: int, seconds: float) -> bool:
         """Are `n` events in so many seconds too few to be chance? By the binomial deviance."""
+        if n >= self.expected(seconds):
+            return False
         total = n + self.events
         share = total * seconds / (seconds + self.seconds)
-        if n >= share or not self.events:
-            return False
         own = n * math.log(n / share) if n else 0.0
         return own + self.events * math.log(self.events / (total - share)) > IMPOSSIBLE
 

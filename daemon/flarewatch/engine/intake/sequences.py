@@ -187,8 +187,7 @@ class Sequences(Struct):
         faint = slicer.livetime.rate_known and stop - run.start < slicer.livetime.longest_lull()
         if faint and conditions is not None and run.unusable is None:
             sequence = EventSequence(run.name, conditions, slicer.directions, run.start)
-            slicer.start(sequence)
-            slicer.slice_until(sequence, stop, stop, final=True)
+            self.slice_until(sequence, stop, stop, final=True)
         elif run.stop < math.inf:
             run.until, run.unusable = stop, run.unusable or "the run has no events"
             slicer.problem = run.unusable
