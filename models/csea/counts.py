@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -47,9 +47,10 @@ class Counts:
     @cached_property
     def noise(self) -> Floats:
         """Variance that the background and its subtraction add to each cell's excess."""
-        if not np.any(self.background):
+        background = float(np.add.reduce(self.background, axis=None))
+        if not background:
             return np.zeros(len(self.on))
-        alpha = float(np.sum(self.background_variance) / np.sum(self.background)) or 1.0
+        alpha = float(np.add.reduce(self.background_variance, axis=None)) / background or 1.0
         variance = np.asarray(self.background + self.background_variance)
         return borrow_from_neighbours(variance, one_event=alpha * (1 + alpha))
 
@@ -60,11 +61,17 @@ def borrow_from_neighbours(counts: Floats, one_event: float = 1.0) -> Floats:
     The neighbours act as a gamma prior worth ten events. No cell is left at zero, since an
     empty OFF cell does not prove that there is no background.
     """
-    above_threshold = np.arange(len(counts)) >= np.argmax(counts > 0)
-    reach = np.convolve(above_threshold, _NEIGHBOURS)[12:-12]
-    nearby = np.convolve(counts, _NEIGHBOURS)[12:-12] / np.maximum(reach, _NEIGHBOURS.sum() / 2)
+    nearby = np.correlate(counts, _NEIGHBOURS, "full")[12:-12]
+    nearby /= _reach(len(counts), int((counts > 0).argmax()))
     nearby += 0.3 * one_event / len(counts)
     return nearby * (counts + 10 * one_event) / (nearby + 10 * one_event)
+
+
+@lru_cache(maxsize=256)
+def _reach(cells: int, threshold: int) -> Floats:
+    """The weight of each cell's neighbours that lie above the threshold."""
+    reach = np.convolve(np.arange(cells) >= threshold, _NEIGHBOURS)[12:-12]
+    return np.maximum(reach, _NEIGHBOURS.sum() / 2)
 
 
 def li_ma_significance(n_on: float, n_off: float, alpha: float) -> float:

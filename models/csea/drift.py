@@ -12,7 +12,7 @@ import numpy as np
 from csea import grid
 from csea.arrays import Floats
 from csea.counts import Counts
-from csea.distances import emd, ks
+from csea.distances import emd_and_ks
 from csea.folding import TINY
 from csea.likelihood import fit_smooth
 from csea.response import Response
@@ -21,6 +21,8 @@ Curve = tuple[Floats, Floats]
 """log10 energies, and the density there."""
 
 MODES = 6
+STRETCHES = (1, 1, 1, 1, 1, 1), (1, 1, 1, 1.2, 1.5, 3), (1, 1, 1.3, 2, 3, 4), (1, 1, 1, 1.3, 2, 8)
+TILTS = np.geomspace(0.02, 1, 24)
 RESPONSE_ERROR = 0.05
 """The share of the difference between two responses that may be mismodelled."""
 
@@ -36,13 +38,14 @@ class Sample:
 
 def distances(a: Sample, b: Sample, curves: tuple[Curve, Curve]) -> tuple[float, float]:
     """EMD (in log10 E) and KS between the samples' densities under the common response."""
-    x = np.union1d(curves[0][0], curves[1][0])
-    x = np.union1d(x, [energy[0] - 1e-9 for energy, _ in curves])  # keeps hard edges hard
+    (first, _), (second, _) = curves
+    edges = first[0] - 1e-9, second[0] - 1e-9  # keep hard edges hard
+    x = np.sort(np.concatenate([first, second, edges]))
     f, g = (
         np.interp(x, *curve, left=0, right=0) * np.interp(x, grid.CENTERS, kept) + TINY
         for curve, kept in zip(curves, _common_share(a, b), strict=True)
     )
-    return emd(x, f, g), ks(x, f, g)
+    return emd_and_ks(x, f, g)
 
 
 def p_values(
@@ -77,12 +80,16 @@ def p_values(
     information = root @ root.T
     damping = 0.05 * information[0, 0] * np.arange(MODES) ** 2
     change = np.linalg.solve(information + np.diag(damping), root)
-    gap = np.cumsum(density[:, None] * modes, axis=0) @ change
-    observed, null = np.abs(gap @ z), np.abs(gap @ _directions())
-    return (
-        _tail(observed.sum() / null.sum(axis=0)),
-        _tail(observed.max() / null.max(axis=0)),
-    )
+    cumulative = np.cumsum(density[:, None] * modes, axis=0)
+    # Every other energy that holds events tells the gap as well as all do.
+    gap = cumulative[density > 1e-4][::2] @ change if len(density) > 20 else cumulative @ change
+    axes = np.linalg.eigh(gap.T @ gap)[1]
+    directions, weights = _directions()
+    observed, null = np.abs(gap @ z), np.abs((gap @ axes) @ directions) + TINY
+    half = np.array([observed.sum() / null.sum(axis=0), observed.max() / null.max(axis=0)]) ** 2 / 2
+    # The chance that a standard normal vector of six dimensions reaches that far.
+    emd_p, ks_p = ((np.exp(-half) * (1 + half + half**2 / 2)) @ weights).tolist()
+    return min(max(emd_p, 1e-300), 1), min(max(ks_p, 1e-300), 1)
 
 
 def expected_sample(like: Sample, flux: Floats, index_error: float) -> tuple[Sample, Curve]:
@@ -128,8 +135,11 @@ def _score_of_change(
     # Free under the null: the common shape and each window's brightness.
     free = np.column_stack([np.vstack(slopes), signal, np.concatenate([signals[0], zero])])
     change = np.vstack([slopes[0], -slopes[1]]) / 2
-    sigma = np.sqrt(variance)[:, None]
-    change -= free @ np.linalg.lstsq(free / sigma, change / sigma, rcond=1e-7)[0]
+    weighted = free.T / variance
+    normal = weighted @ free
+    change -= free @ np.linalg.solve(
+        normal + np.diag(1e-9 * normal.diagonal() + TINY), weighted @ change
+    )
     weights = change / variance[:, None]
 
     shift = signals[0] / (signals[0].sum() + TINY) - signals[1] / (signals[1].sum() + TINY)
@@ -149,20 +159,23 @@ def _poisson_discount(weights: Floats, variance: Floats, observed: float) -> flo
     """
     if observed < 1:
         return 1.0
-    tilts = np.geomspace(0.02, 1, 24)[:, None]
-    tilted = np.minimum(tilts * weights, 50)
-    exponent = tilts[:, 0] * observed - (np.expm1(tilted) - tilted) @ variance
-    return float(np.sqrt(np.clip(2 * exponent.max() / observed, 0, 1)))
+    tilted = np.minimum(TILTS[:, None] * weights, 50)
+    exponent = TILTS * observed - (np.expm1(tilted) - tilted) @ variance
+    return float(min(max(2 * exponent.max() / observed, 0), 1) ** 0.5)
 
 
 @cache
-def _directions() -> Floats:
-    """Fixed points on the unit sphere. Only the direction is sampled; the radius is exact."""
-    points = np.random.default_rng(0).normal(size=(MODES, 512))
-    return points / np.linalg.norm(points, axis=0)
+def _directions() -> tuple[Floats, Floats]:
+    """Fixed points on the unit sphere, with their weights. The radius is integrated exactly.
 
-
-def _tail(radius: Floats) -> float:
-    """Mean chance that a standard normal vector of six dimensions is longer than `radius`."""
-    half = radius**2 / 2
-    return float(np.clip(np.mean(np.exp(-half) * (1 + half + half**2 / 2)), 1e-300, 1))
+    Large gaps come along the last few axes alone, so the points are drawn towards those: each
+    group follows a normal distribution stretched by one row of `STRETCHES`.
+    """
+    stretches = np.array(STRETCHES)[:, :, None]
+    points = np.hstack(
+        stretches * np.random.default_rng(0).normal(size=(len(stretches), MODES, 80))
+    )
+    points /= np.linalg.norm(points, axis=0)
+    crowding = ((points / stretches) ** 2).sum(axis=1) ** (-MODES / 2) / stretches.prod(axis=1)
+    weights = 1 / crowding.sum(axis=0)
+    return points, weights / weights.sum()

@@ -6,6 +6,7 @@ background, and is free of the bias that profiling empty OFF cells brings.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from csea.counts import Counts
 from csea.response import Response
 
 TINY = 1e-30
+
+SURE_STEP = 0.5
+"""E-folds within which a step is taken without looking whether it climbs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +41,16 @@ class Folding:
         typical = grid.power_law(response.index)
         reference = typical if reference is None else reference
         detected = response.acceptance * typical
-        seen = np.flatnonzero(detected > 1e-7 * detected.max())
+        seen = (detected > 1e-7 * detected.max()).nonzero()[0]
         support = slice(seen[0], seen[-1] + 1)
-        matrix = response.matrix[:, support] * reference[support]
-        cells = matrix.sum(axis=1) > 0
-        noise = counts.noise[cells]
-        return cls(
-            matrix[cells], counts.excess[cells] + noise, noise, reference[support], cells, support
-        )
+        cells = response.matrix[:, support] @ typical[support] > 0
+        matrix, noise = response.matrix[cells, support] * reference[support], counts.noise[cells]
+        return cls(matrix, counts.excess[cells] + noise, noise, reference[support], cells, support)
+
+    @cached_property
+    def detected(self) -> Floats:
+        """The gamma rays that the reference flux would give, in each true bin."""
+        return np.asarray(self.matrix.sum(axis=0))
 
     @property
     def log10_energy(self) -> Floats:
@@ -58,7 +64,7 @@ class Folding:
     def flat_start(self, parameters: int) -> Floats:
         """The reference spectrum scaled to the excess, for a basis whose first column is 1."""
         start = np.zeros(parameters)
-        start[0] = np.log(max((self.shifted - self.noise).sum(), 1.0) / self.matrix.sum())
+        start[0] = np.log(max((self.shifted - self.noise).sum(), 1.0) / self.detected.sum())
         return start
 
     def linearise(self, basis: Floats, theta: Floats, trust: Floats | float = 1.0) -> "Tangent":
@@ -79,8 +85,10 @@ class Folding:
         gradient = at.score - penalty * at.theta
         step = np.linalg.solve(at.information + np.diag(penalty), gradient)
         gain = float(gradient @ step) / 2
-        # The tangent is a poor guide beyond a few e-folds.
-        step *= 4 / max(np.abs(basis @ step).max(), 4)
+        reach = np.abs(basis @ step).max()
+        if reach < SURE_STEP:
+            return at.theta + step, gain
+        step *= 4 / max(reach, 4)  # The tangent is a poor guide beyond a few e-folds.
         height = self.log_likelihood(at.signal, trust) - penalty @ at.theta**2 / 2
         for _ in range(12):
             theta = at.theta + step

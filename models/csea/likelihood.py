@@ -42,7 +42,7 @@ of that is its prior's, and no scatter. Both are set by scripts/benchmarks/cover
 SLIGHT_CURVATURES = np.array([0.01, 0.03, 0.1])
 """Candidates for the spread of the density's curvature about that of its prior."""
 
-NEAR_PEAK, CONVERGED = 30.0, 0.02  # gains in log-likelihood that a step promises
+NEAR_PEAK, CONVERGED = 30.0, 0.1  # gains in log-likelihood that a step promises
 
 SMOOTH_TERMS = 3  # amplitude, index and curvature; the bends follow
 
@@ -140,7 +140,7 @@ def _straightening(curvature: float, covariances: Floats, width: float, straight
 def _basis(folding: Folding, prior: Shape) -> Floats:
     """The log-parabola's terms, then bends that change none of them where the events are."""
     smooth, bends = prior.terms()[folding.support], _bends(folding.matrix.shape[1])
-    weighted = smooth.T * (folding.matrix.sum(axis=0) / folding.matrix.sum() + 1e-9)
+    weighted = smooth.T * (folding.detected / folding.detected.sum() + 1e-9)
     overlap = np.linalg.solve(weighted @ smooth + 1e-9 * np.eye(SMOOTH_TERMS), weighted @ bends)
     return np.concatenate([smooth, bends - smooth @ overlap], axis=1)
 
@@ -160,7 +160,7 @@ def _bends(bins: int) -> Floats:
 def _trust(folding: Folding, weights: Floats, sampling: Floats) -> Floats:
     """The share of each cell's variance that is the data's and not the simulation's."""
     variance = folding.matrix @ weights + folding.noise + TINY
-    simulation = folding.matrix @ (folding.matrix.sum(axis=0) * weights**2 * sampling)
+    simulation = folding.matrix @ (folding.detected * weights**2 * sampling)
     return variance / (variance + simulation)
 
 

@@ -45,22 +45,22 @@ class PowerLaw:
 
 
 def fit_power_law(response: Response, counts: Counts, assumed_index: float) -> PowerLaw:
-    """Fit amplitude and index or, with too few events, a non-negative amplitude alone."""
+    """Fit amplitude and index from `assumed_index` on or, with too few events, the amplitude."""
     if counts.signal_to_noise < MIN_SIGNAL_TO_NOISE:
         signal = response.matrix @ grid.power_law(assumed_index)
         return PowerLaw.scaled(fit_amplitude(counts, signal), signal.sum(), assumed_index)
 
-    folding = Folding.of(limited_to_events(response, counts), counts)
-    ln_energy = folding.log10_energy * np.log(10)
-    basis = np.column_stack([np.ones_like(ln_energy), -ln_energy])
+    response = limited_to_events(response, counts)
+    folding = Folding.of(response, counts, grid.power_law(assumed_index))
+    basis = np.array([np.ones_like(grid.CENTERS), -grid.LN_CENTERS]).T[folding.support]
     # A prior of +-10 on the index only keeps a handful of events in one cell from running away.
     penalty = np.array([0, 10.0**-2])
     theta = folding.flat_start(2)
     for _ in range(50):
         tangent = folding.linearise(basis, theta)
         theta, gain = folding.climb(basis, tangent, penalty)
-        if gain < 1e-4:
+        if gain < 0.01:  # The step that was just taken leaves a hundredth of that.
             break
     scale = np.array([np.exp(theta[0]), 1])
-    covariance = np.linalg.inv(tangent.information + np.diag(penalty)) * np.outer(scale, scale)
-    return PowerLaw(float(scale[0]), float(response.index + theta[1]), covariance)
+    covariance = np.linalg.inv(tangent.information + np.diag(penalty)) * scale * scale[:, None]
+    return PowerLaw(float(scale[0]), float(assumed_index + theta[1]), covariance)

@@ -1,7 +1,7 @@
 """How a telescope turns true energies into counts per cell."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -87,4 +87,7 @@ def exposure(parts: Iterable[tuple[Response, float]]) -> Response:
     matrix = responses[0].matrix * seconds[0]
     for response, livetime in zip(responses[1:], seconds[1:], strict=True):
         matrix += response.matrix * livetime
-    return replace(responses[-1], matrix=matrix)
+    last = responses[-1]
+    return Response(
+        matrix, last.kind, last.cell_energy, last.cell_spread, last.index, last.simulated
+    )

@@ -48,7 +48,7 @@ class SmoothFit:
     @cached_property
     def detected(self) -> Floats:
         """Expected gamma rays in each true bin."""
-        return self.folding.matrix.sum(axis=0) * self.tangent.weights
+        return self.folding.detected * self.tangent.weights
 
     def detected_everywhere(self) -> Floats:
         """The same on the whole grid."""
@@ -83,12 +83,12 @@ class SmoothFit:
         unskewed = (1 + (error / (value + TINY)) ** 2) ** -0.25
         return value * unskewed, error * unskewed
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         """The log-parabola nearest to the fit, about the energy that decouples its errors."""
         index, curvature = self.tangent.theta[1:3] + np.array(self.prior[:2])
         (of_index, mixed), (_, of_curvature) = self.covariance[1:3, 1:3]
-        shift = float(np.clip(-mixed / (2 * of_curvature), -PARABOLA_REACH, PARABOLA_REACH))
+        shift = min(max(float(-mixed / (2 * of_curvature)), -PARABOLA_REACH), PARABOLA_REACH)
         return Shape(
             float(index + 2 * shift * curvature),
             float(curvature),
@@ -112,7 +112,7 @@ class SmoothFit:
             folding.matrix / (self.tangent.signal + folding.noise + TINY)[:, None]
         )
         return Spectrum.from_bins(
-            folding.support, density, affinity, counts.on, folding.matrix.sum(axis=0), flux
+            folding.support, density, affinity, counts.on, folding.detected, flux
         )
 
     def _band(self, basis: Floats, step: Floats) -> Floats:

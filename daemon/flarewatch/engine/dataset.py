@@ -73,23 +73,7 @@ class OnOffDataset(Struct, frozen=True):
         )
 
     def __add__(self, other: "OnOffDataset") -> "OnOffDataset":
-        earlier, later = (self, other) if self.stop <= other.stop else (other, self)
-        livetimes = earlier.livetimes.copy()
-        for conditions, seconds in later.livetimes.items():  # The most recent come last.
-            livetimes[conditions] = livetimes.pop(conditions, 0.0) + seconds
-        return OnOffDataset(
-            min(self.start, other.start),
-            later.stop,
-            self.counts + other.counts,
-            self.n_off + other.n_off,
-            self.background_variance + other.background_variance,
-            self.livetime + other.livetime,
-            livetimes,
-            self.cosmic_rays + other.cosmic_rays,
-            self.estimated or other.estimated,
-            self.airmass_seconds + other.airmass_seconds,
-            _mean_zenith(earlier, later),
-        )
+        return total((self, other))
 
     def faded(self, factor: float) -> "OnOffDataset":
         """As if only this share of the time had been observed."""
@@ -160,15 +144,47 @@ class OnOffDataset(Struct, frozen=True):
 
 
 def total(datasets: Iterable[OnOffDataset]) -> OnOffDataset:
+    """Their sum, in whatever order they come."""
     first, *rest = datasets
-    return sum(rest, first)
+    start, stop, counts, n_off, variance, livetime, _, cosmic_rays, estimated, airmass, zenith = (
+        structs.astuple(first)
+    )
+    livetimes = first.livetimes.copy()
+    for other in rest:
+        if other.stop < stop:  # The most recent conditions stay last.
+            livetimes = {c: 0.0 for c in other.livetimes if c not in livetimes} | livetimes
+            for conditions, seconds in other.livetimes.items():
+                livetimes[conditions] += seconds
+        else:
+            stop = other.stop
+            for conditions, seconds in other.livetimes.items():
+                livetimes[conditions] = livetimes.pop(conditions, 0.0) + seconds
+        start = start if start < other.start else other.start
+        counts = counts + other.counts
+        n_off += other.n_off
+        variance += other.background_variance
+        livetime += other.livetime
+        cosmic_rays += other.cosmic_rays
+        estimated = estimated or other.estimated
+        airmass += other.airmass_seconds
+        if zenith is None:
+            zenith = other.zenith
+        elif other.zenith is not None and other.livetime:
+            zenith += (other.zenith - zenith) * other.livetime / livetime
+    return OnOffDataset(
+        start,
+        stop,
+        counts,
+        n_off,
+        variance,
+        livetime,
+        livetimes,
+        cosmic_rays,
+        estimated,
+        airmass,
+        zenith,
+    )
 
 
 def extended(dataset: OnOffDataset | None, later: OnOffDataset) -> OnOffDataset:
     return later if dataset is None else dataset + later
-
-
-def _mean_zenith(a: OnOffDataset, b: OnOffDataset) -> float | None:
-    if a.zenith is None or b.zenith is None or not b.livetime:
-        return b.zenith if a.zenith is None else a.zenith
-    return a.zenith + (b.zenith - a.zenith) * b.livetime / (a.livetime + b.livetime)

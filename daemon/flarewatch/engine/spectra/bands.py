@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csea import grid
-from csea.amplitude import excess_limits
+from csea.amplitude import Amplitude
 from csea.arrays import Floats
 from csea.counts import Counts, li_ma_significance
 from csea.response import Response
@@ -29,7 +29,7 @@ class _Range(NamedTuple):
     significance: float
     factor: float
     error: float
-    limit: float
+    limit: float | None
 
 
 class RangeFluxes:
@@ -49,7 +49,7 @@ class RangeFluxes:
     def bands(self, edges: Sequence[float], safe_energy: float) -> list[Band]:
         """Those that the response covers."""
         bands = []
-        for (low, high), found in zip(pairwise(edges), self._ranges(edges), strict=True):
+        for (low, high), found in zip(pairwise(edges), self._ranges(edges, DETECTION), strict=True):
             if found and math.log(high / safe_energy) >= LEAST_COVERED * math.log(high / low):
                 flux = float(self._flux @ grid.share_between(low, high))
                 band = Band(
@@ -57,7 +57,7 @@ class RangeFluxes:
                     e_max=high,
                     flux=flux * found.factor,
                     flux_error=flux * found.error,
-                    flux_upper_limit=flux * found.limit if found.significance < DETECTION else None,
+                    flux_upper_limit=found.limit and flux * found.limit,
                     excess=round(found.excess, 6),
                     significance=found.significance,
                     extrapolated=not covers(safe_energy, low),
@@ -73,6 +73,7 @@ class RangeFluxes:
         centers = np.sqrt(np.multiply(edges[1:], edges[:-1]))
         per_bin = np.exp(np.interp(np.log10(centers), grid.CENTERS, np.log(self._flux + 1e-300)))
         dndes = per_bin / (grid.STEP * math.log(10) * centers)
+        ranges = self._ranges(edges, POINT_DETECTION)
         return [
             SpectralPoint(
                 e_min=low,
@@ -80,37 +81,37 @@ class RangeFluxes:
                 e_max=high,
                 dnde=dnde * found.factor,
                 dnde_error=dnde * found.error,
-                dnde_upper_limit=dnde * found.limit
-                if found.significance < POINT_DETECTION
-                else None,
+                dnde_upper_limit=found.limit and dnde * found.limit,
                 significance=found.significance,
             )
             for (low, high), center, dnde, found in zip(
-                pairwise(edges), centers.tolist(), dndes.tolist(), self._ranges(edges), strict=True
+                pairwise(edges), centers.tolist(), dndes.tolist(), ranges, strict=True
             )
             if found
         ]
 
-    def _ranges(self, edges: Sequence[float]) -> list[_Range | None]:
-        """None where no usable cell lies."""
-        bounds = np.log10(edges)[:, None]
-        inside = (self._energy >= bounds[:-1]) & (self._energy < bounds[1:])
-        sums = self._cells @ inside.T
-        limits = excess_limits(sums[0] - sums[1], sums[3])
-        ranges: list[_Range | None] = []
-        for on, background, variance, _, expected, limit in zip(
-            *sums.tolist(), limits.tolist(), strict=True
-        ):
-            if not expected > 0:
-                ranges.append(None)
-                continue
-            alpha = variance / background if background else self._alpha
-            significance = li_ma_significance(on, background / alpha, alpha) if alpha else on**0.5
-            excess, error = on - background, math.sqrt(max(on, background, 1) + variance)
-            ranges.append(
-                _Range(excess, significance, excess / expected, error / expected, limit / expected)
-            )
-        return ranges
+    def _ranges(self, edges: Sequence[float], detection: float) -> list[_Range | None]:
+        """None where no usable cell lies. Below the significance `detection` they have a limit."""
+        below = self._energy[:, None] < np.log10(edges)
+        sums = self._cells @ (below[:, 1:] > below[:, :-1])
+        return [self._range(detection, *row) if row[-1] > 0 else None for row in sums.T.tolist()]
+
+    def _range(
+        self,
+        detection: float,
+        on: float,
+        background: float,
+        variance: float,
+        noise: float,
+        expected: float,
+    ) -> _Range:
+        alpha = variance / background if background else self._alpha
+        significance = li_ma_significance(on, background / alpha, alpha) if alpha else on**0.5
+        excess, error = on - background, math.sqrt(max(on, background, 1) + variance)
+        limit = None
+        if significance < detection:
+            limit = Amplitude(excess, noise).upper_limit() / expected
+        return _Range(excess, significance, excess / expected, error / expected, limit)
 
 
 def hardness_ratios(bands: Sequence[Band]) -> list[Hardness]:

@@ -92,7 +92,8 @@ class Measurement:
     @cached_property
     def power_law(self) -> PowerLaw:
         if self.signal_to_noise >= MIN_FOR_AN_INDEX:
-            return fit_power_law(self.sample.response, self.sample.counts, self.assumed_index)
+            near = self.fit.shape.index if self.has_spectrum else self.assumed_index
+            return fit_power_law(self.sample.response, self.sample.counts, near)
         events = float(self.sample.response.acceptance @ grid.power_law(self.assumed_index))
         return PowerLaw.scaled(self._amplitude, events, self.assumed_index)
 
@@ -120,14 +121,7 @@ class Measurement:
             )
         return self._fluxes[energy]
 
-    # OLD{
     def count_fields(self) -> dict[str, Any]:
-        from flarewatch.data.records import Alert
-
-        return {k: v for k, v in self.all_fields().items() if k in Alert.__struct_fields__}
-
-    # }OLD
-    def all_fields(self) -> dict[str, Any]:
         """Those that windows, runs and alerts share."""
         threshold = self.settings.threshold_energy
         fields: dict[str, Any] = {
@@ -163,7 +157,6 @@ class Measurement:
         ranges = RangeFluxes(self.sample.response, self.sample.counts, flux, self.alpha)
         bands = ranges.bands(self.settings.bands, self.safe_energy)
         return {
-            **self.all_fields(),
             "index_error": self.power_law.index_error,
             "power_law_flux_error": self.power_law.flux_error(),
             "bands": bands,

@@ -35,6 +35,7 @@ class Spectra(Struct, dict=True):
 
     def __post_init__(self) -> None:
         self._measured: dict[float, Measurement] = {}  # so that no window is unfolded twice
+        self._unreleased: list[Measurement] = []
         self._latest: Comparison | None = None
         self._reference_shape: tuple[object, Shape | None] = None, None
 
@@ -71,6 +72,7 @@ class Spectra(Struct, dict=True):
         """The closed window that ends at `stop`, against the latest that it does not overlap."""
         window, before = self._window(stop, given), self.windows.previous(stop)
         previous = self._window(before, given) if before and window.has_spectrum else None
+        self._unreleased += filter(None, (window, previous))
         self._latest = Comparison(window, previous, "window", given, **self._test_fields(given))
         return self._latest
 
@@ -118,9 +120,9 @@ class Spectra(Struct, dict=True):
         self.runs, self.last, self.earlier, self.test = {}, {}, EarlierData(), ShapeTest()
 
     def release_arrays(self) -> None:
-        previous = self._latest and self._latest.previous
-        for measurement in [*self._measured.values(), *([previous] if previous else [])]:
-            measurement.release_arrays()
+        """Of the windows that were measured since the last call."""
+        while self._unreleased:
+            self._unreleased.pop().release_arrays()
 
     # OLD{
     def close_window(self) -> float:

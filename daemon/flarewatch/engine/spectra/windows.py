@@ -1,11 +1,15 @@
 """Sliding windows in event time. They end on multiples of the step, and span run gaps."""
 
 import math
+from collections.abc import Iterable
+from typing import TypeVar
 
 from msgspec import Struct
 
 from flarewatch.data.nights import NIGHT_GAP
 from flarewatch.engine.dataset import OnOffDataset, total
+
+End = TypeVar("End", int, float)
 
 MOST_SERIES = 64
 """Of published windows that are remembered: those that grew last."""
@@ -98,14 +102,19 @@ class SlidingWindows(Struct):
     def _keep_only_for(self, ends: set[float]) -> None:
         """Drop all that these windows, their predecessors and their successors do not need."""
         spans = [(self.previous(end) or end - self.length, end) for end in ends]
-        self.closed = [end for end in self.closed if any(a <= end <= b for a, b in spans)]
-        needed = [(a - self.length, b) for a, b in spans]
-        self.blocks = {
-            end: block for end, block in self.blocks.items() if any(a < end <= b for a, b in needed)
-        }
+        self.closed = _within(self.closed, spans)
+        needed = _within(self.blocks, [(first - self.length + 1, last) for first, last in spans])
+        self.blocks = {end: self.blocks[end] for end in needed}
 
     def _publish(self, stop: float) -> None:
         near = [(a, b) for a, b in self.published if a - self.step <= stop <= b + self.step]
         ends = [stop, *(end for series in near for end in series)]
         others = [series for series in self.published if series not in near]
         self.published = [*others[1 - MOST_SERIES :], (min(ends), max(ends))]
+
+
+def _within(ends: Iterable[End], spans: list[tuple[float, float]]) -> list[End]:
+    """Those that lie in any of the spans, in their order."""
+    ends = list(ends)
+    inside = {end for first, last in spans for end in ends if first <= end <= last}
+    return [end for end in ends if end in inside]
