@@ -245,12 +245,9 @@ class Engine:
             self._changed.add(field_key)
         for step in made:
             update = field.update(settings, key.target, step)
-            new: list[Record] = []
             for name, passed in update.steps:
                 source = key if name == key.target else self.stream_of(key._replace(target=name))
-                new += self._analyse_source(source, passed)
-            if new:  # A map goes first, so that it is there when its alert is shown.
-                records += [*field.alert_maps(settings, key.target, step, new), *new]
+                records += self._analyse_source(source, passed)
             records += update.records
         return records
 
