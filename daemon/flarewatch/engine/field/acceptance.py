@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from csea.arrays import Floats
+from flarewatch.engine.field.regions import Circles
 
 RING_WIDTH = 0.1  # deg
 RINGS = 40
@@ -23,11 +24,9 @@ _SAMPLE = (OFFSETS[:, None] + RING_WIDTH * np.array([-0.25, 0.25])).reshape(RING
 )
 
 
-def clear_areas(excluded: list[tuple[complex, float]]) -> Floats:
+def clear_areas(excluded: Circles) -> Floats:
     """Square degrees of each ring that lie outside these circles."""
-    clear = np.ones(_SAMPLE.shape, bool)
-    for center, radius in excluded:
-        clear &= abs(_SAMPLE - center) >= radius
+    clear = excluded[abs(excluded.centers) - excluded.radii < RINGS * RING_WIDTH].outside(_SAMPLE)
     return (clear * abs(_SAMPLE)).mean(axis=(1, 2)) * 2 * np.pi * RING_WIDTH
 
 

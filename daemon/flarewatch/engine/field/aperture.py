@@ -13,9 +13,15 @@ from flarewatch.data.field import ON_RADIUS, FieldResponse
 from flarewatch.engine.conditions import USUAL_OFFSET, Conditions
 from flarewatch.engine.dataset import OnOffDataset
 from flarewatch.engine.field.acceptance import RadialAcceptance
-from flarewatch.engine.field.regions import RING_WIDTH, Places, ReflectedRegions, RingRegion
+from flarewatch.engine.field.regions import (
+    RING_WIDTH,
+    Circles,
+    Places,
+    ReflectedRegions,
+    RingRegion,
+)
 from flarewatch.engine.field.view import SOURCE_CLEARANCE, FieldSettings, FieldSource, FieldView
-from flarewatch.engine.steps import Slice
+from flarewatch.engine.steps import Slice, SliceLikelihood
 
 PROFILE_REACH = 0.6
 """Degrees beyond the offsets in question over which the acceptance is fitted."""
@@ -41,7 +47,12 @@ class Aperture:
 
     @classmethod
     def of(
-        cls, source: FieldSource, view: FieldView, radius: float, acceptance: RadialAcceptance
+        cls,
+        source: FieldSource,
+        view: FieldView,
+        radius: float,
+        others: Circles,
+        acceptance: RadialAcceptance,
     ) -> "Aperture | None":
         """None if the response does not reach the source. A point-like one overrides `radius`."""
         place, field = view.place(source), view.response
@@ -54,7 +65,6 @@ class Aperture:
             slope = acceptance.slope(0, offset + PROFILE_REACH)
             exposure = min(1.0, math.exp(slope * (offset**2 - USUAL_OFFSET**2)))
 
-        others = [(view.place(other), other.exclusion) for other in view.sources if other != source]
         off: ReflectedRegions | RingRegion | None
         if (off := ReflectedRegions.around(place, radius, source.exclusion, others)) is None:
             reach = max(radius, source.exclusion) + RING_WIDTH + PROFILE_REACH
@@ -63,10 +73,10 @@ class Aperture:
         point_like = field if field and field.rad_max else None
         return cls(source, place, radius, off, conditions, point_like, exposure)
 
-    def select(self, places: Places, offsets: Floats, energy: Floats) -> tuple[Integers, Mask]:
+    def select(self, places: Places, energy: Floats) -> tuple[Integers, Mask]:
         """The rows of the events in any region, and which of those lie in the ON circle."""
         reach = self.radius if isinstance(self.off, ReflectedRegions) else math.inf
-        rows = np.flatnonzero(abs(offsets - abs(self.place)) < reach)
+        rows = np.flatnonzero(abs(abs(places) - abs(self.place)) < reach)
         radius: Floats | float = self.radius
         if self.point_like is not None:
             radius = self.point_like.cut_radius(_nominal(self.place), np.log10(energy[rows]))
@@ -75,7 +85,9 @@ class Aperture:
         kept = on | self.off.contains(places, radius)
         return rows[kept], on[kept]
 
-    def measured(self, step: Slice, cell: Integers, on: Mask) -> Slice:
+    def measured(
+        self, step: Slice, cell: Integers, on: Mask, likelihood: SliceLikelihood | None
+    ) -> Slice:
         """The field's slice as this source's own, with the events in its regions."""
         conditions, alpha = self.conditions or step.dataset.conditions, self.off.alpha
         cells = len(conditions.usable)
@@ -94,7 +106,10 @@ class Aperture:
             )
 
         late = step.late and filled(step.late)
-        return replace(step, dataset=filled(step.dataset), alpha=alpha, late=late, sky=None)
+        dataset = filled(step.dataset)
+        return replace(
+            step, dataset=dataset, alpha=alpha, late=late, sky=None, likelihood=likelihood
+        )
 
 
 def on_radius(settings: FieldSettings, source: FieldSource, step: Slice) -> float:

@@ -4,19 +4,19 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
-from csea.arrays import Floats, Mask
 from flarewatch.data.field import Position
 from flarewatch.data.messages import UNKNOWN, RunStart, StreamKey
-from flarewatch.engine.conditions import USUAL_OFFSET
-from flarewatch.engine.field.acceptance import RadialAcceptance, clear_areas
-from flarewatch.engine.field.aperture import Aperture, on_radius
+from flarewatch.engine import steps
+from flarewatch.engine.field.acceptance import RadialAcceptance
+from flarewatch.engine.field.aperture import Aperture
+from flarewatch.engine.field.geometry import FieldGeometry
 from flarewatch.engine.field.pointing import PointingEstimate
-from flarewatch.engine.field.regions import Places, outside
+from flarewatch.engine.field.regions import Places
+from flarewatch.engine.field.search import FieldSearch, Find
 from flarewatch.engine.field.view import (
     LARGEST_FIELD,
-    SOURCE_CLEARANCE,
     FieldSettings,
     FieldSource,
     FieldView,
@@ -24,19 +24,6 @@ from flarewatch.engine.field.view import (
     sources_near,
     target_source,
 )
-from flarewatch.engine.steps import EventsCounted, RunClosed, RunOpened, Slice, Step
-
-FIELD_RADIUS = 2.0
-"""Degrees from the pointing within which sources are measured, where no response tells."""
-
-TARGET_RADIUS = 3.5
-"""The same for the run's own target, which the observers would not put outside their camera."""
-
-LEAST_AREA = 0.1
-"""A source other than the target is measured where the area is this part of the field's best."""
-
-SAMPLED_DIRECTIONS = 64
-"""So many of a slice's events tell whether it comes from the announced field."""
 
 OUTSIDE_REGIONS = "outside the regions"
 OUTSIDE_SAFE_RANGE = "outside the safe energy range"
@@ -44,7 +31,20 @@ MISPOINTED = "the events lie far from the stated pointing, which cannot be right
 NO_POSITION = 'the target has no known position. Give `ra` and `dec` under [targets."{}"]'
 NO_TARGET = "no known source lies in the field, so it was only searched"
 
-SourceSteps = list[tuple[str, Step]]
+SourceSteps = list[tuple[str, steps.Step]]
+
+
+class Measured(Struct):
+    """A source that has had slices of an observation.
+
+    Attributes:
+        radius: Of its ON region; 0 if none was cut.
+        outside, unsafe: The events in none of its regions, and those at untrusted energies.
+    """
+
+    radius: float = 0.0
+    outside: int = 0
+    unsafe: int = 0
 
 
 class FieldObservation(Struct, dict=True):
@@ -53,7 +53,7 @@ class FieldObservation(Struct, dict=True):
     Attributes:
         target: Of the input that brings the events.
         source: The name under which that target is measured.
-        dropped: For each source that has been measured, its events left out, by reason.
+        scored_by_model: Whether the cells are a model's, to which no run's response applies.
         mispointed: Whether the latest events came from another part of the sky than announced.
         problem: Why the target is not being measured.
         quality: Why parts of the observation were not live.
@@ -65,169 +65,184 @@ class FieldObservation(Struct, dict=True):
     start: float
     estimate: PointingEstimate = field(default_factory=PointingEstimate)
     acceptance: RadialAcceptance = field(default_factory=RadialAcceptance)
-    dropped: dict[str, dict[str, int]] = {}
+    measured: dict[str, Measured] = {}
     has_directions: bool = False
+    scored_by_model: bool = False
     mispointed: bool = False
     problem: str | None = None
     quality: list[str] = []
 
     def __post_init__(self) -> None:
-        self._view: FieldView | None = None
-        self._view_of: tuple[object, ...] = ()
-        self._apertures: list[Aperture] | None = None
-        self._excluded: list[tuple[complex, float]] = []
-        self._clear_areas: Floats = np.empty(0)
-        self._safe: Mask | None = None
+        self._geometry: FieldGeometry | None = None
+        self._geometry_of: tuple[object, ...] = ()
 
-    def locate(
-        self, settings: FieldSettings, step: Slice, found: list[FieldSource]
-    ) -> FieldView | None:
-        """The geometry for this slice; None while it is not known, or cannot be right."""
-        run, sky = step.announcement, step.sky
-        assert sky is not None
-        self.has_directions = True
-        pointing = announced_pointing(run) or self._estimated_pointing(settings, step, found)
-        if pointing is None:
+    def geometry(
+        self, settings: FieldSettings, run: RunStart | None, found: list[FieldSource]
+    ) -> FieldGeometry | None:
+        """None while the pointing is not known."""
+        if (pointing := announced_pointing(run) or self.estimate.position) is None:
             return None
-        sample = slice(None, None, 1 + len(sky.ra) // SAMPLED_DIRECTIONS)
-        far = pointing.separation(sky.ra[sample], sky.dec[sample]) > LARGEST_FIELD
-        if len(far):  # A slice without events is judged like the one before it.
-            self.mispointed = 2 * int(np.count_nonzero(far)) > len(far)
-        if self.mispointed:
-            self.problem, self.quality, self._apertures = MISPOINTED, [MISPOINTED], None
-            return None
-        return self._current_view(settings, step, pointing, found)
-
-    def _current_view(
-        self, settings: FieldSettings, step: Slice, pointing: Position, found: list[FieldSource]
-    ) -> FieldView:
-        run, has_model = step.announcement, step.dataset.conditions.model is not None
-        if self._view is None or self._view_of != (settings, pointing, len(found), has_model):
-            self._view_of = settings, pointing, len(found), has_model
+        if self._geometry_of != (settings, pointing, len(found), self.scored_by_model):
+            self._geometry_of = settings, pointing, len(found), self.scored_by_model
             target = target_source(settings, self.target, run)
             sources = sources_near(settings, pointing, target, found)
-            response = None if run is None or has_model else run.field
-            self._view = view = FieldView(self.name, pointing, response, sources, target)
-            self._excluded = [(view.place(source), source.exclusion) for source in sources]
-            self._clear_areas, self._apertures = clear_areas(self._excluded), None
-            self._safe = None if response is None else response.safe_cells(USUAL_OFFSET)
-        return self._view
+            response = None if run is None or self.scored_by_model else run.field
+            self._geometry = FieldGeometry(
+                FieldView(self.name, pointing, response, sources, target)
+            )
+        return self._geometry
 
-    def cut(self, settings: FieldSettings, view: FieldView, step: Slice) -> SourceSteps:
-        """The slice as each source in the field sees it."""
-        sky = step.sky
-        assert sky is not None
-        x, y = view.project(sky.ra, sky.dec)
-        places, offsets = x + 1j * y, np.hypot(x, y)
-        trusted = step.dataset.conditions.usable if self._safe is None else self._safe
-        background = outside(places, self._excluded) & trusted[sky.cell]
-        if self.acceptance.update(offsets[background], self._clear_areas * step.new.livetime):
-            self._apertures = None
-        if self._apertures is None:
-            self._apertures = self._place_apertures(settings, view, step)
-        steps: SourceSteps = []
-        for aperture in self._apertures:
-            made = self._cut_one(settings, aperture, step, places, offsets)
-            steps += [(aperture.source.name, each) for each in made]
-        return steps
+    def locate(
+        self, settings: FieldSettings, step: steps.Slice, found: list[FieldSource]
+    ) -> tuple[FieldGeometry, Places] | None:
+        """The slice's geometry and its events' places, unless those are unknown or wrong."""
+        assert step.sky is not None
+        self.has_directions = True
+        self.scored_by_model = step.dataset.conditions.model is not None
+        if announced_pointing(step.announcement) is None:
+            self._estimate_pointing(self.geometry(settings, step.announcement, found), step.sky)
+        if (geometry := self.geometry(settings, step.announcement, found)) is None:
+            return None
+        if len(places := geometry.places(step.sky)):  # An empty slice is like the one before it.
+            self.mispointed = 2 * int(np.count_nonzero(abs(places) > LARGEST_FIELD)) > len(places)
+        if self.mispointed:
+            self.problem, self.quality, geometry.apertures = MISPOINTED, [MISPOINTED], None
+            return None
+        if self.acceptance.update(*geometry.background(step, places)):
+            geometry.apertures = None
+        return geometry, places
 
-    def expects_directions(self, step: Slice) -> bool:
+    def cut(
+        self,
+        settings: FieldSettings,
+        geometry: FieldGeometry,
+        step: steps.Slice,
+        places: Places,
+        search: FieldSearch,
+        find: Find | None,
+    ) -> SourceSteps:
+        """The slice as each source sees it. One that is new gets its counts since the onset."""
+        apertures = self._apertures(settings, geometry, step)
+        sent: SourceSteps = []
+        for aperture in apertures:
+            name = aperture.source.name
+            if name not in self.measured:
+                sent.append(self._open(settings, aperture.source, step, aperture))
+            if find is None or find.name != name:
+                likelihood = search.weigh(aperture.source, step)
+                made = self._cut_one(settings, aperture, step, places, likelihood)
+            else:
+                since, its_places = _since_onset(step, find), geometry.places(find.events)
+                *made, piece = self._cut_one(settings, aperture, since, its_places)
+                assert isinstance(piece, steps.Slice)
+                found = _announcement(settings, find, step.dataset.stop)
+                made.append(replace(found, dataset=piece.dataset, alpha=piece.alpha))
+            sent += [(name, each) for each in made]
+        if find is not None and find.name not in self.measured:  # The response ends before it.
+            sent.append(self._open(settings, FieldSource(find.name, find.ra, find.dec), step))
+            sent.append((find.name, _announcement(settings, find, step.dataset.stop)))
+        return sent
+
+    def radii(self, view: FieldView) -> dict[FieldSource, float]:
+        """The ON radius of each source that has been measured."""
+        measured = (source for source in view.sources if source.name in self.measured)
+        return {s: self.measured[s.name].radius for s in measured if self.measured[s.name].radius}
+
+    def expects_directions(self, step: steps.Slice) -> bool:
         """Whether a slice without directions is only empty, and not one of labelled events."""
         has_field = step.announcement is not None and step.announcement.field is not None
         return (self.has_directions or has_field) and not step.new.counts.any()
 
-    def pass_on(self, step: Slice) -> SourceSteps:
+    def pass_on(self, step: steps.Slice) -> SourceSteps:
         """A slice whose events came with their regions is the target's alone."""
-        steps: list[Step] = [step]
-        if self.source not in self.dropped:
-            self.dropped[self.source] = {}
-            steps.insert(0, RunOpened(self.name, self.start, step.announcement))
-        return [(self.source, each) for each in steps]
+        sent: SourceSteps = [(self.source, step)]
+        if self.source not in self.measured:
+            self.measured[self.source] = Measured()
+            sent.insert(0, (self.source, steps.RunOpened(self.name, self.start, step.announcement)))
+        return sent
 
-    def close(self, step: RunClosed) -> SourceSteps:
+    def close(self, step: steps.RunClosed) -> SourceSteps:
         """Each source that was measured gets its run, and a target that was not learns why."""
         step = replace(step, quality=(*step.quality, *self.quality))
-        steps: SourceSteps = []
-        if self.source not in self.dropped and (self.problem or not self.dropped):
+        sent: SourceSteps = []
+        if self.source not in self.measured and (self.problem or not self.measured):
             reason = step.unusable or self.problem or (NO_TARGET if self.has_directions else None)
-            steps.append((self.source, RunOpened(self.name, self.start)))
-            steps.append((self.source, replace(step, unusable=reason)))
-        for name, own in self.dropped.items():
-            steps.append((name, replace(step, dropped=dict(Counter(step.dropped) + Counter(own)))))
-        return steps
+            sent.append((self.source, steps.RunOpened(self.name, self.start)))
+            sent.append((self.source, replace(step, unusable=reason)))
+        for name, source in self.measured.items():
+            own = Counter({OUTSIDE_REGIONS: source.outside, OUTSIDE_SAFE_RANGE: source.unsafe})
+            sent.append((name, replace(step, dropped=dict(Counter(step.dropped) + own))))
+        return sent
 
-    def _estimated_pointing(
-        self, settings: FieldSettings, step: Slice, found: list[FieldSource]
-    ) -> Position | None:
+    def _estimate_pointing(self, geometry: FieldGeometry | None, sky: steps.SkyEvents) -> None:
         """Sources are left out of the estimate, or a flare would pull it towards itself."""
-        sky, estimate = step.sky, self.estimate
-        assert sky is not None
-        kept = np.ones(len(sky.ra), bool)
-        if estimate.position is not None:
-            view = self._current_view(settings, step, estimate.position, found)
-            x, y = view.project(sky.ra, sky.dec)
-            kept = outside(x + 1j * y, [(at, SOURCE_CLEARANCE) for at, _ in self._excluded])
-        if estimate.update(sky.ra[kept], sky.dec[kept]):
+        kept = slice(None) if geometry is None else geometry.cores.outside(geometry.places(sky))
+        if self.estimate.update(sky.ra[kept], sky.dec[kept]):
             self.acceptance = RadialAcceptance()
-        return estimate.position
 
-    def _place_apertures(
-        self, settings: FieldSettings, view: FieldView, step: Slice
+    def _apertures(
+        self, settings: FieldSettings, geometry: FieldGeometry, step: steps.Slice
     ) -> list[Aperture]:
-        apertures = []
-        self.problem = None
-        if view.target is None and self.target != UNKNOWN:
-            self.problem = NO_POSITION.format(self.target)
-        for source in view.sources:
-            offset, aperture = abs(view.place(source)), None
-            if self._in_reach(view, source, offset):
-                radius = on_radius(settings, source, step)
-                aperture = Aperture.of(source, view, radius, self.acceptance)
-            if aperture is not None:
-                apertures.append(aperture)
-            elif source is view.target:
-                self.problem = (
-                    f"the target is {offset:.2f} deg from the pointing, outside the field"
-                    + " that the response covers" * (view.response is not None)
-                )
-        return apertures
+        if geometry.apertures is None:
+            error = self.estimate.error
+            geometry.apertures = geometry.place_apertures(settings, step, self.acceptance, error)
+            self.problem = self._problem(geometry.view, geometry.apertures)
+        return geometry.apertures
 
-    def _in_reach(self, view: FieldView, source: FieldSource, offset: float) -> bool:
-        wanted = source is view.target or source.found
-        if view.response is None:
-            return offset < (TARGET_RADIUS if wanted else FIELD_RADIUS - 2 * self.estimate.error)
-        area = view.response.area
-        return wanted or area.at(offset).sum() >= LEAST_AREA * area.values.sum(axis=1).max()
+    def _problem(self, view: FieldView, apertures: list[Aperture]) -> str | None:
+        if view.target is None:
+            return None if self.target == UNKNOWN else NO_POSITION.format(self.target)
+        if any(aperture.source is view.target for aperture in apertures):
+            return None
+        offset, covered = abs(view.place(view.target)), " that the response covers"
+        field = f"the field{covered if view.response else ''}"
+        return f"the target is {offset:.2f} deg from the pointing, outside {field}"
 
     def _cut_one(
         self,
         settings: FieldSettings,
         aperture: Aperture,
-        step: Slice,
+        step: steps.Slice,
         places: Places,
-        offsets: Floats,
-    ) -> list[Step]:
-        sky, source, alpha = step.sky, aperture.source, aperture.off.alpha
+        likelihood: steps.SliceLikelihood | None = None,
+    ) -> list[steps.Step]:
+        sky, measured = step.sky, self.measured[aperture.source.name]
         assert sky is not None
-        steps: list[Step] = []
-        if source.name not in self.dropped:
-            self.dropped[source.name] = {}
-            steps.append(self._opening(settings, source, step, alpha))
-        conditions = aperture.conditions or step.dataset.conditions
-        rows, on = aperture.select(places, offsets, sky.energy)
-        safe = conditions.usable[sky.cell[rows]]
+        rows, on = aperture.select(places, sky.energy)
+        safe = (aperture.conditions or step.dataset.conditions).usable[sky.cell[rows]]
         rows, on = rows[safe], on[safe]
-        dropped = self.dropped[source.name]
-        dropped[OUTSIDE_REGIONS] = dropped.get(OUTSIDE_REGIONS, 0) + len(places) - len(safe)
-        dropped[OUTSIDE_SAFE_RANGE] = dropped.get(OUTSIDE_SAFE_RANGE, 0) + len(safe) - len(rows)
+        measured.outside += len(places) - len(safe)
+        measured.unsafe += len(safe) - len(rows)
+        piece = aperture.measured(step, sky.cell[rows], on, likelihood)
         if settings.keep_events:
-            steps.append(EventsCounted(sky.time[rows], on, sky.cell[rows]))
-        return [*steps, aperture.measured(step, sky.cell[rows], on)]
+            return [steps.EventsCounted(sky.time[rows], on, sky.cell[rows]), piece]
+        return [piece]
 
-    def _opening(
-        self, settings: FieldSettings, source: FieldSource, step: Slice, alpha: float
-    ) -> RunOpened:
-        stream = StreamKey(settings.telescope, source.name)
+    def _open(
+        self,
+        settings: FieldSettings,
+        source: FieldSource,
+        step: steps.Slice,
+        aperture: Aperture | None = None,
+    ) -> tuple[str, steps.Step]:
+        self.measured[source.name] = Measured(aperture.radius if aperture else 0.0)
+        stream, alpha = StreamKey(settings.telescope, source.name), aperture and aperture.off.alpha
         run = step.announcement or RunStart(stream, 0, self.start)
         run = replace(run, stream=stream, alpha=alpha, ra=source.ra, dec=source.dec)
-        return RunOpened(self.name, self.start, run)
+        return source.name, steps.RunOpened(self.name, self.start, run)
+
+
+def _since_onset(step: steps.Slice, find: Find) -> steps.Slice:
+    """All of the field's events that a find rests on, as one long slice."""
+    latest = step.dataset
+    airmass_seconds = latest.log_airmass * find.livetime
+    dataset = structs.replace(
+        latest, start=find.start, livetime=find.livetime, airmass_seconds=airmass_seconds
+    )
+    return replace(step, dataset=dataset, sky=find.events)
+
+
+def _announcement(settings: FieldSettings, find: Find, time: float) -> steps.SourceFound:
+    place = find.ra, find.dec, find.position_error
+    counterpart = settings.counterpart(Position(find.ra, find.dec), find.position_error)
+    return steps.SourceFound(time, find.onset, *place, find.evidence, counterpart=counterpart)

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from csea.arrays import Floats, Mask
+from csea.arrays import Floats, Integers, Mask
 
 Places = NDArray[np.complex128]
-Circle = tuple[complex, float]
 
 MOST_REFLECTED = 20
 """More add little precision, and lie farther along any gradient across the field."""
@@ -26,6 +25,20 @@ _SHARES = (np.arange(12)[:, None] + 0.5) / 12
 
 
 @dataclass(frozen=True, eq=False)
+class Circles:
+    """Parts of the field that are left out."""
+
+    centers: Places
+    radii: Floats
+
+    def __getitem__(self, chosen: Mask | Integers | slice) -> "Circles":
+        return Circles(self.centers[chosen], self.radii[chosen])
+
+    def outside(self, places: Places, margin: float = 0.0) -> Mask:
+        return (abs(places[..., None] - self.centers) >= self.radii + margin).all(axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
 class ReflectedRegions:
     """Copies of the ON circle, turned about the pointing. They share its acceptance."""
 
@@ -33,7 +46,7 @@ class ReflectedRegions:
 
     @classmethod
     def around(
-        cls, place: complex, radius: float, clearance: float, excluded: list[Circle]
+        cls, place: complex, radius: float, clearance: float, excluded: Circles
     ) -> "ReflectedRegions | None":
         """As many as fit without overlap, `clearance` from the source and outside `excluded`."""
         offset, least_distance = abs(place), radius + max(radius, clearance)
@@ -47,7 +60,7 @@ class ReflectedRegions:
         count = 1 + int((2 * math.pi - 2 * first) / turn(2 * radius))
         turns = np.linspace(first, 2 * math.pi - first, count) if count > 1 else np.array([math.pi])
         centers = place * np.exp(1j * turns)
-        centers = centers[outside(centers, excluded, radius)]
+        centers = centers[excluded.outside(centers, radius)]
         nearest = np.argsort(abs(centers - place).round(9), kind="stable")[:MOST_REFLECTED]
         return cls(centers[nearest]) if len(centers) else None
 
@@ -71,12 +84,12 @@ class RingRegion:
     center: complex
     inner: float
     area_ratio: float
-    excluded: list[Circle]
+    excluded: Circles
     alpha: float
 
     @classmethod
     def around(
-        cls, place: complex, radius: float, clearance: float, excluded: list[Circle], slope: float
+        cls, place: complex, radius: float, clearance: float, excluded: Circles, slope: float
     ) -> "RingRegion":
         """`slope` is that of ln(acceptance) against the squared offset.
 
@@ -85,9 +98,10 @@ class RingRegion:
         """
         inner = max(radius, clearance)
         ring = _even_points(place, inner, inner + RING_WIDTH)
-        excluded = sorted(excluded, key=lambda circle: circle[1])
-        while (clear := outside(ring, excluded)).mean() < LEAST_CLEAR_RING:
-            excluded.pop()
+        excluded = excluded[abs(excluded.centers - place) < excluded.radii + inner + RING_WIDTH]
+        excluded = excluded[np.argsort(excluded.radii, kind="stable")]
+        while (clear := excluded.outside(ring)).mean() < LEAST_CLEAR_RING:
+            excluded = excluded[:-1]
         area_ratio = ((inner + RING_WIDTH) ** 2 - inner**2) / radius**2
         on = np.exp(slope * abs(_even_points(place, 0, radius)) ** 2).mean()
         off = (np.exp(slope * abs(ring) ** 2) * clear).mean() * area_ratio
@@ -96,14 +110,7 @@ class RingRegion:
     def contains(self, places: Places, radius: Floats | float) -> Mask:
         beyond = abs(places - self.center) ** 2 - self.inner**2
         in_ring = (beyond >= 0) & (beyond < self.area_ratio * radius**2)
-        return in_ring & outside(places, self.excluded)
-
-
-def outside(places: Places, circles: list[Circle], margin: float = 0.0) -> Mask:
-    clear = np.ones(places.shape, bool)
-    for center, radius in circles:
-        clear &= abs(places - center) >= radius + margin
-    return clear
+        return in_ring & self.excluded.outside(places)
 
 
 def _even_points(center: complex, inner: float, outer: float) -> Places:

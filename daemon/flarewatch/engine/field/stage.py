@@ -1,15 +1,17 @@
 """One telescope's fields of view: an input's steps in, each source's steps out."""
 
+import hashlib
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from flarewatch.data.messages import RunStart
-from flarewatch.data.records import Record
+from flarewatch.data.records import Alert, Record, SkyMap, iso_time, unix_time
 from flarewatch.engine import steps
 from flarewatch.engine.field.observation import FieldObservation, SourceSteps
+from flarewatch.engine.field.search import FieldSearch
 from flarewatch.engine.field.view import (
     FieldSettings,
     FieldSource,
@@ -41,6 +43,7 @@ class FieldAnalysis(Struct):
     observations: list[FieldObservation] = []
     fed: dict[str, list[str]] = {}
     found: list[FieldSource] = []
+    search: FieldSearch = field(default_factory=FieldSearch)
 
     def update(self, settings: FieldSettings, target: str, step: steps.Step) -> FieldUpdate:
         match step:
@@ -52,11 +55,36 @@ class FieldAnalysis(Struct):
                 return self._update_slice(settings, target, step)
             case steps.RunClosed() if observation := self._observation(target, step.observation):
                 self.observations = [o for o in self.observations if o is not observation]
-                return self._sent(observation, observation.close(step), [])
+                maps = self._run_map(settings, observation, step)
+                self.search.close(step.observation)
+                return self._sent(observation, observation.close(step), maps)
             case steps.TimePassed() | steps.Disowned() | steps.CellsChanged() | steps.InputEnded():
+                if isinstance(step, steps.Disowned) and self.involves(target):
+                    self.search.disown(step)
                 names = dict.fromkeys([target, *self.fed.get(target, ())])
                 return FieldUpdate([(name, step) for name in names], [])
         return FieldUpdate([(target, step)], [])
+
+    def alert_maps(
+        self, settings: FieldSettings, target: str, step: steps.Step, records: list[Record]
+    ) -> list[Record]:
+        """The surroundings of each flare that `step` has just raised or updated in `records`."""
+        alerts = [r for r in records if isinstance(r, Alert) and r.type in ("initial", "update")]
+        if not alerts or not isinstance(step, steps.Slice):
+            return []
+        observation = self._observation(target, step.observation)
+        geometry = observation and observation.geometry(settings, step.announcement, self.found)
+        if observation is None or geometry is None:
+            return []
+        maps: list[Record] = []
+        radii = {source.name: (source, r) for source, r in observation.radii(geometry.view).items()}
+        for alert in (alert for alert in alerts if alert.target in radii):
+            onset = unix_time(alert.onset or alert.time)
+            drawn = self.search.source_map(settings, geometry.view, *radii[alert.target], onset)
+            if drawn is not None:
+                heading = _heading(settings, alert.target, drawn[0], step.dataset.stop, alert.id)
+                maps.append(SkyMap(**heading, episode=alert.episode, alert=alert.id, **drawn[1]))
+        return maps
 
     def involves(self, target: str) -> bool:
         """Whether this input has left any state here."""
@@ -96,10 +124,24 @@ class FieldAnalysis(Struct):
             observation = self._open(settings, target, step.observation, start, step.announcement)
             if step.late is not None:  # Nothing will close this observation again.
                 self.observations.pop()
-        view = observation.locate(settings, step, self.found)
-        if view is None:
+        if (located := observation.locate(settings, step, self.found)) is None:
             return FieldUpdate([], [])
-        return self._sent(observation, observation.cut(settings, view, step), [])
+        geometry, places = located
+        if find := self.search.update(settings, geometry.view, step):
+            self.found.append(FieldSource(find.name, find.ra, find.dec, found=True))
+            geometry = observation.geometry(settings, step.announcement, self.found) or geometry
+        sent = observation.cut(settings, geometry, step, places, self.search, find)
+        return self._sent(observation, sent, [])
+
+    def _run_map(
+        self, settings: FieldSettings, observation: FieldObservation, run: steps.RunClosed
+    ) -> list[Record]:
+        geometry = observation.geometry(settings, run.announcement, self.found)
+        if geometry is None or run.stop <= run.start:
+            return []
+        drawn = self.search.run_map(settings, geometry.view, observation.radii(geometry.view))
+        heading = _heading(settings, observation.source, run.start, run.stop)
+        return [] if drawn is None else [SkyMap(**heading, run=run.run, **drawn)]
 
     def _sent(
         self, observation: FieldObservation, sent: SourceSteps, records: list[Record]
@@ -109,3 +151,17 @@ class FieldAnalysis(Struct):
             before = self.fed.pop(observation.target, [])
             self.fed[observation.target] = list(dict.fromkeys([*before, *opened]))
         return FieldUpdate(sent, records)
+
+
+def _heading(
+    settings: FieldSettings, target: str, start: float, stop: float, alert: str = ""
+) -> dict[str, Any]:
+    """A map's id follows from the data alone, so that a replay gives the ids of the live run."""
+    name = repr((settings.telescope, target, "map", f"{start:.3f}", alert))
+    return {
+        "id": hashlib.sha256(name.encode()).hexdigest()[:20],
+        "telescope": settings.telescope,
+        "target": target,
+        "start": iso_time(start),
+        "stop": iso_time(stop),
+    }

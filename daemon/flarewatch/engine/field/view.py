@@ -40,6 +40,13 @@ class FieldSettings:
     def catalogue(self) -> ConfiguredCatalogue:
         return catalogue_for(self.analysis.targets)
 
+    def counterpart(self, position: Position, error: float) -> str | None:
+        """The nearest catalogued source that may lie at a position with this 68% error."""
+        reach = MATCH_RADIUS + 3 * error
+        near = self.catalogue.within(*position, LARGEST_FIELD)
+        matches = (s for s in near if position.separation(s.ra, s.dec) < reach + s.extent)
+        return next((source.name for source in matches), None)
+
 
 class FieldSource(Struct, frozen=True):
     """A position whose gamma rays are counted, and kept out of the background of others.

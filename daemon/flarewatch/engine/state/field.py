@@ -2,7 +2,10 @@
 
 from csea.arrays import Floats
 from flarewatch.engine.field import FieldAnalysis
+from flarewatch.engine.field.search import FieldSearch
+from flarewatch.engine.state import search
 from flarewatch.engine.state.codec import Codec, Stored, copy_as
+from flarewatch.engine.state.search import State as SearchState
 
 
 class Source(Stored):
@@ -25,6 +28,12 @@ class RadialAcceptance(Stored):
     profile: Floats
 
 
+class Measured(Stored):
+    radius: float
+    outside: int
+    unsafe: int
+
+
 class Observation(Stored):
     name: str
     target: str
@@ -32,22 +41,30 @@ class Observation(Stored):
     start: float
     estimate: PointingEstimate
     acceptance: RadialAcceptance
-    dropped: dict[str, dict[str, int]]
+    measured: dict[str, Measured]
     has_directions: bool
+    scored_by_model: bool
     mispointed: bool
     problem: str | None
     quality: list[str]
 
 
-class State(Stored):
+class Regions(Stored):
     observations: list[Observation]
     fed: dict[str, list[str]]
     found: list[Source]
 
 
+class State(Stored):
+    regions: Regions
+    search: SearchState
+
+
 def save(field: FieldAnalysis, codec: Codec) -> State:
-    return copy_as(State, field)
+    return State(copy_as(Regions, field), search.save(field.search, codec))
 
 
 def load(state: State, codec: Codec) -> FieldAnalysis:
-    return copy_as(FieldAnalysis, state)
+    field = copy_as(FieldAnalysis, state.regions, search=FieldSearch())
+    field.search = search.load(state.search, codec)
+    return field

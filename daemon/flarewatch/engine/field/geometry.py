@@ -1,0 +1,69 @@
+"""What follows from a view, and is kept while that stands: the sources' places and apertures."""
+
+import numpy as np
+
+from csea.arrays import Floats
+from flarewatch.engine.conditions import USUAL_OFFSET
+from flarewatch.engine.field.acceptance import RadialAcceptance, clear_areas
+from flarewatch.engine.field.aperture import Aperture, on_radius
+from flarewatch.engine.field.regions import Circles, Places
+from flarewatch.engine.field.view import SOURCE_CLEARANCE, FieldSettings, FieldSource, FieldView
+from flarewatch.engine.steps import SkyEvents, Slice
+
+FIELD_RADIUS = 2.0
+"""Degrees from the pointing within which sources are measured, where no response tells."""
+
+TARGET_RADIUS = 3.5
+"""The same for the run's own target, which the observers would not put outside their camera."""
+
+LEAST_AREA = 0.1
+"""A source other than the target is measured where the area is this part of the field's best."""
+
+
+class FieldGeometry:
+    """A view laid out in the plane about its pointing.
+
+    Attributes:
+        excluded: The circles around the sources, whose events are no background.
+        cores: The same without the sources' extents.
+        apertures: Of the sources that can be measured; None until they are placed.
+    """
+
+    def __init__(self, view: FieldView) -> None:
+        self.view = view
+        centers = np.array([view.place(source) for source in view.sources], complex)
+        self.excluded = Circles(centers, np.array([source.exclusion for source in view.sources]))
+        self.cores = Circles(centers, np.full(len(centers), SOURCE_CLEARANCE))
+        self.apertures: list[Aperture] | None = None
+        self._clear_areas = clear_areas(self.excluded)
+        self._safe = view.response and view.response.safe_cells(USUAL_OFFSET)
+
+    def places(self, sky: SkyEvents) -> Places:
+        x, y = self.view.project(sky.ra, sky.dec)
+        return x + 1j * y
+
+    def background(self, step: Slice, places: Places) -> tuple[Floats, Floats]:
+        """The offsets of the usable events away from all sources, and each ring's exposure."""
+        assert step.sky is not None
+        trusted = step.dataset.conditions.usable if self._safe is None else self._safe
+        places = places[trusted[step.sky.cell]]
+        return abs(places[self.excluded.outside(places)]), self._clear_areas * step.new.livetime
+
+    def place_apertures(
+        self, settings: FieldSettings, step: Slice, acceptance: RadialAcceptance, error: float
+    ) -> list[Aperture]:
+        """`error` is that of the pointing. A source must lie in the field in spite of it."""
+        made = []
+        for n, source in enumerate(self.view.sources):
+            if self._in_reach(source, abs(self.excluded.centers[n]), error):
+                others = self.excluded[np.arange(len(self.view.sources)) != n]
+                radius = on_radius(settings, source, step)
+                made.append(Aperture.of(source, self.view, radius, others, acceptance))
+        return [aperture for aperture in made if aperture is not None]
+
+    def _in_reach(self, source: FieldSource, offset: float, error: float) -> bool:
+        wanted = source is self.view.target or source.found
+        if self.view.response is None:
+            return offset < (TARGET_RADIUS if wanted else FIELD_RADIUS - 2 * error)
+        area = self.view.response.area
+        return wanted or area.at(offset).sum() >= LEAST_AREA * area.values.sum(axis=1).max()
