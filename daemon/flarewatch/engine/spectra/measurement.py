@@ -134,14 +134,11 @@ class Measurement:
         }
         if not self.has_area:
             return fields | dict.fromkeys(("flux", "flux_error", "flux_crab", "index"))
-        energies = {"flux": 1.0, "integral_flux": threshold or 1.0}
-        if threshold is None:
-            covered = next(e for e in ROUND_ENERGIES if covers(self.safe_energy, e))
-            energies["covered_flux"] = fields["covered_energy"] = covered
-        for name, energy in energies.items():
-            keys = name, f"{name}_error", f"{name}_upper_limit"
-            fields.update(zip(keys, self.flux_above(energy), strict=True))
+        for name, energy in self._quoted_energies.items():
+            fields[name], fields[f"{name}_error"], _ = self.flux_above(energy)
         return fields | {
+            "flux_upper_limit": self.flux_above(1.0).upper_limit,
+            "covered_energy": self._quoted_energies.get("covered_flux"),
             "flux_crab": fields["flux"] / CRAB_FLUX,
             "power_law_flux": self.power_law.flux(),
             "index": None if self.power_law.index_error is None else self.power_law.index,
@@ -157,6 +154,10 @@ class Measurement:
         ranges = RangeFluxes(self.sample.response, self.sample.counts, flux, self.alpha)
         bands = ranges.bands(self.settings.bands, self.safe_energy)
         return {
+            **{
+                f"{name}_upper_limit": self.flux_above(energy).upper_limit
+                for name, energy in self._quoted_energies.items()
+            },
             "index_error": self.power_law.index_error,
             "power_law_flux_error": self.power_law.flux_error(),
             "bands": bands,
@@ -184,6 +185,14 @@ class Measurement:
             dnde = np.where(measured, _seven_digits(spectrum.dnde), np.array(None))
             fields |= dict(zip(("dnde", "dnde_low", "dnde_high"), dnde.tolist(), strict=True))
         return fields
+
+    @cached_property
+    def _quoted_energies(self) -> dict[str, float]:
+        """The lower end of each integral flux in a record."""
+        if (threshold := self.settings.threshold_energy) is not None:
+            return {"flux": 1.0, "integral_flux": threshold}
+        covered = next(energy for energy in ROUND_ENERGIES if covers(self.safe_energy, energy))
+        return {"flux": 1.0, "integral_flux": 1.0, "covered_flux": covered}
 
     @cached_property
     def _assumed_shape(self) -> Shape:
