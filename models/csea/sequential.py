@@ -6,11 +6,14 @@ past alone,
     L = (1 + x)**n_on * (1 - alpha * x)**n_off * exp(-s0 * x)
 
 has a mean of at most 1 whatever the background does, as long as the signal is at most s0. Each
-flare template multiplies its `wealth` by the L of every slice, and receives a small allowance for
-a flare that might start just then (Shiryaev and Roberts). The total wealth less the allowances is a
-supermartingale. So if the allowances add up to 1 in T hours, the total reaches 1 by chance at most
-once in T hours: the threshold needs no simulation, and similar templates share their evidence.
+flare template multiplies its statistic by the L of every slice, and receives a small allowance for
+a flare that might start just then (Shiryaev and Roberts). The sum of the statistics less the
+allowances is a supermartingale. So if the allowances add up to 1 in T hours, that sum reaches 1
+by chance at most once in T hours: the threshold needs no simulation, and similar templates share
+their evidence.
 """
+
+from functools import cache
 
 import numpy as np
 
@@ -29,13 +32,17 @@ BRIGHTNESS, HARDENING, PRIOR = np.array(_BRIGHTER + _HARDER + _NEW_TAIL).T
 PRIOR /= PRIOR.sum()
 
 
-def flare_templates(matrix: Floats, flux: Floats) -> Floats:
-    """(templates, cells): each flare's rates, for a baseline `flux` under a response `matrix`."""
-    detected = np.cumsum(matrix.sum(axis=0) * flux)
-    pivot = grid.CENTERS[np.searchsorted(detected, detected[-1] / 2)]
+def flare_fluxes(acceptance: Floats, flux: Floats) -> Floats:
+    """(templates, true bins): each flare of a baseline `flux`, for a telescope's `acceptance`."""
+    detected = np.cumsum(acceptance * flux)
+    return _factors(int(np.searchsorted(detected, detected[-1] / 2))) * flux
+
+
+@cache
+def _factors(pivot: int) -> Floats:
     # No source stays that hard for ever, and unbounded templates would bet on the last cell only.
-    decades = np.minimum(grid.CENTERS - pivot, 1.6)
-    return (BRIGHTNESS[:, None] * 10 ** (HARDENING[:, None] * decades) * flux) @ matrix.T
+    decades = np.minimum(grid.CENTERS - grid.CENTERS[pivot], 1.6)
+    return np.asarray(BRIGHTNESS[:, None] * 10 ** (HARDENING[:, None] * decades))
 
 
 def best_stakes(flare: Floats, quiet: Floats, background: Floats, alpha: float) -> Floats:

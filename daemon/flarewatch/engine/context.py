@@ -6,7 +6,8 @@ from functools import cached_property
 
 from csea.model import Model
 from flarewatch.config.analysis import Analysis
-from flarewatch.config.targets import Target
+from flarewatch.config.targets import Target, catalogue_for
+from flarewatch.data.catalogue import Source
 from flarewatch.data.messages import StreamKey
 from flarewatch.engine.conditions import AT_FACE_VALUE, Conditions
 from flarewatch.engine.reference import Baseline
@@ -14,6 +15,8 @@ from flarewatch.engine.reference import Baseline
 
 @dataclass(frozen=True, eq=False)
 class Context:
+    """A stream's name, settings, model and stored baseline."""
+
     stream: StreamKey
     analysis: Analysis
     target: Target
@@ -29,6 +32,10 @@ class Context:
     @property
     def seconds_per_false_alarm(self) -> float:
         return self.analysis.detection.hours_per_false_alarm * 3600
+
+    def source(self, position: tuple[float, float] | None) -> Source | None:
+        """The catalogue's entry: by the position if that is known, and else by the name."""
+        return catalogue_for(self.analysis.targets).identify(self.stream.target, position)
 
     def record_id(self, kind: str, *times: float) -> str:
         """Follows from the data alone, so that a replay gives the ids of the live run."""

@@ -1,28 +1,21 @@
-"""One stream's analysis: steps in; windows, runs and alerts out."""
+"""One stream's analysis: steps in; windows, runs, nights and alerts out."""
 
 import math
 from functools import partial
-from typing import Any
 
 from msgspec import Struct, field
 
 from flarewatch.config.windows import LONGEST_SLICE
 from flarewatch.data.errors import InputError
-from flarewatch.data.nights import NIGHT_GAP
-from flarewatch.data.records import Record, Run, State, Window, iso_time
+from flarewatch.data.records import Alert, Record, State
 from flarewatch.engine import steps
 from flarewatch.engine.conditions import Conditions
 from flarewatch.engine.context import Context
-from flarewatch.engine.dataset import OnOffDataset, extended
-from flarewatch.engine.detection import Circumstances, Detection, NullHypothesis, shape_tests_fired
-from flarewatch.engine.reference import Baseline, Reference, ReferenceLevel, configured_baseline
-from flarewatch.engine.spectra import (
-    Comparison,
-    ContributionLog,
-    Measurement,
-    SlidingWindows,
-    Spectra,
-)
+from flarewatch.engine.detection import UNOBSERVED, Circumstances, Detection, NullHypothesis
+from flarewatch.engine.nights import Nights, NightSum
+from flarewatch.engine.records import RecordMaker
+from flarewatch.engine.reference import Baseline, Knowledge, Reference, configured_baseline
+from flarewatch.engine.spectra import Assumptions, ContributionLog, SlidingWindows, Spectra
 
 LONG_GAP = 1800.0
 """Seconds without live time after which a flare may well have begun unseen."""
@@ -31,17 +24,17 @@ ON_EVENTS_THAT_RULE_OUT_OFF = 100
 
 
 class StreamAnalysis(Struct, dict=True):
-    """The analysis of one source by one telescope. It passes values between its three stages.
+    """The analysis of one source by one telescope. It passes values between its stages.
 
     Attributes:
-        alpha: Of the latest slice.
+        alpha, last_live: Of the latest slice, and its end.
         has_off_events: Whether the stream has ever had one, or a run that promises them.
-        last_live: When the latest slice ended.
     """
 
     spectra: Spectra
     reference: Reference = field(default_factory=Reference)
     detection: Detection = field(default_factory=Detection)
+    nights: Nights = field(default_factory=Nights)
     alpha: float = 0.0
     has_off_events: bool = False
     n_on: float = 0.0
@@ -50,9 +43,7 @@ class StreamAnalysis(Struct, dict=True):
 
     def __post_init__(self) -> None:
         self.log: ContributionLog | None = None
-        self._comparison: Comparison | None = None  # of the latest window
-        self._null_for: tuple[object, ...] = ()
-        self._level: ReferenceLevel | None = None
+        self._known: tuple[object, Knowledge] = None, Knowledge()
         self._null: NullHypothesis | None = None
 
     @classmethod
@@ -71,17 +62,21 @@ class StreamAnalysis(Struct, dict=True):
 
     @property
     def learned_baseline(self) -> Baseline | None:
-        return self.reference.learner.baseline
+        """What the history says, unless a configured or stored baseline comes first."""
+        null = self._null
+        given = null and null.level.origin in ("configured", "stored") and not null.bare_rate
+        return None if given else self.reference.learned_baseline()
 
     def check(self, context: Context, conditions: Conditions) -> None:
-        """A baseline that cannot be used must not silently give way to a learned one."""
+        """A stream's own baseline that cannot be used must not silently give way to another."""
         level, stored, target = context.target.baseline, context.stored, context.stream.target
         if level is not None and configured_baseline(level, conditions) is None:
             raise InputError(
                 f"the baseline of {target} is a flux, but its events have no effective area. "
                 "Give `baseline = { rate = ... }`, or train with the simulation's thrown numbers."
             )
-        if level is None and stored is not None and not stored.suits(conditions):
+        # A flux may be another telescope's, and then this one learns a baseline of its own.
+        if level is None and stored and stored.kind != "area" and not stored.suits(conditions):
             raise InputError(
                 f"the stored baseline of {target} was measured with a response of the kind "
                 f"'{stored.kind}', but its events have '{conditions.response.kind}'. "
@@ -89,60 +84,68 @@ class StreamAnalysis(Struct, dict=True):
             )
 
     def update(self, context: Context, step: steps.Step) -> list[Record]:
-        records: list[Record] = []
         match step:
-            case steps.Slice():
-                records += self._pass_time(context, step.dataset.start)
+            case steps.Slice(late=None, dataset=piece):
+                records = self._pass_time(context, piece.start, step.observation)
                 records += self._analyse(context, step)
-                records += self._pass_time(context, step.dataset.stop)
+                return records + self._close_windows(context, piece.stop, step.observation)
+            case steps.Slice():
+                return [*self._analyse(context, step)]
             case steps.EventsCounted() if self.log is not None:
                 self.log.add(step.time, step.on, step.cell)
             case steps.TimePassed():
-                records += self._pass_time(context, step.time)
+                return self._pass_time(context, step.time)
             case steps.RunOpened() if (run := step.announcement) is not None:
                 self.has_off_events |= run.alpha is not None
                 if run.ra is not None and run.dec is not None:
                     self.position = run.ra, run.dec
             case steps.RunClosed():
-                records.append(self._close_run(context, step))
+                return self._close_run(context, step)
+            case steps.SourceFound():
+                return [*self._found(context, step)]
             case steps.Disowned():
-                if self.detection.builds_on(step):
-                    self.reference.learner.forget_recent()
-                records += self.detection.disown(self._circumstances(context, step.time), step)
+                return [*self._disown(context, step)]
             case steps.CellsChanged():
-                records += self.close_window(context)
+                records = self.close_window(context)
+                for night in self.nights.take_finished(math.inf):
+                    records.append(self._night_record(context, night))
                 self.change_cells(context)
+                return records
             case steps.InputEnded():
-                records += self.close_window(context)
+                records = self.close_window(context) + self._end_nights(context, math.inf)
                 if self.log is not None:
                     self.log.flush()
-        return records
+                return records
+        return []
+
+    def close_window(self, context: Context) -> list[Record]:
+        """Close what is open now, without waiting for its end."""
+        return self._close_windows(context, math.inf)
 
     def restart_windows(self, context: Context) -> None:
         self.spectra.restart(context.analysis.windows)
 
     def change_cells(self, context: Context) -> None:
-        """Forget the counts of another model. Episodes and baselines carry on."""
-        self.spectra.runs.clear()
-        self.restart_windows(context)
+        """Forget the counts of another model. The history, evidence and episodes carry on."""
+        self.spectra.change_cells(context.analysis.windows)
         self.reference.change_cells()
         self.detection.change_cells()
-        self._comparison = None
+        self.nights.change_cells()
 
     def recall_latest_window(self, context: Context) -> None:
-        """Alerts quote it, and a snapshot holds only its counts."""
-        if closed := self.spectra.windows.closed:
-            self._comparison = self.spectra.compare(closed[-1], partial(self._measure, context))
+        """Nothing to do; to be removed."""
 
     def state(self, context: Context, time: float) -> tuple[State, str | None]:
         """While the source is being observed."""
         null = self._null_hypothesis(context)
         if self.detection.episode is not None:
             return "flaring", "muted" if context.target.mute else None
-        if notes := self.reference.notes(self._level, time):
+        if notes := self.reference.notes(time):
             return "degraded", "; ".join(notes)
         if null is None:
-            return "learning", "no baseline is configured or stored, so one is being learned"
+            return "learning", "its quiet level is not known, so one is being learned"
+        if not null.level.established:
+            return "learning", "it is compared only with its own first night"
         return "quiet", None
 
     def evidence(self, context: Context) -> tuple[float | None, float]:
@@ -155,182 +158,211 @@ class StreamAnalysis(Struct, dict=True):
         level = max(level, episode.log_evidence) if episode else level
         return level - math.log(LONGEST_SLICE), threshold
 
-    def _null_hypothesis(self, context: Context) -> NullHypothesis | None:
-        conditions = self.reference.conditions
-        if self._null_for != (context, conditions, self.learned_baseline):
-            self._null_for, self._null = (context, conditions, self.learned_baseline), None
-            self._level = self.reference.level(context.target.baseline, context.stored)
-            if self._level is not None and conditions is not None:
-                baseline, origin, shape = self._level
-                tolerance = context.analysis.detection.tolerance
-                self._null = NullHypothesis(baseline, origin, conditions, tolerance, shape)
-        return self._null
-
-    def _analyse(self, context: Context, step: steps.Slice) -> list[Record]:
+    def _analyse(self, context: Context, step: steps.Slice) -> list[Alert]:
         piece, reference, detection = step.dataset, self.reference, self.detection
-        if self.last_live is None or piece.start - self.last_live > LONG_GAP:
-            detection.test.resume()
-        before = reference.conditions
-        if before and before != piece.conditions and any(before.usable != piece.conditions.usable):
-            detection.test.threshold_moved()
+        self._note_conditions(step)
+        night = self.nights.update(step.observation, piece.start, piece.stop, bool(step.late))
+        reference.update(night.name, step.new, step.images)
+        self.spectra.update(step.observation, step.new)
+
+        null, time = self._null_hypothesis(context), piece.stop
+        expects_off = self.has_off_events or self.n_on < ON_EVENTS_THAT_RULE_OUT_OFF
+        alpha, allowance = step.alpha * expects_off, reference.sky_allowance()
+        held = reference.shape_held() is not None
+        detection.update(step, null, alpha, allowance, held)
+        known = partial(self._circumstances, context, time)
+        alerts = [] if step.late else detection.follow_brightness(piece, known)
+        if null is not None:
+            if detection.fires(null, alpha, context.seconds_per_false_alarm):
+                alerts += detection.confirm(time, known)
+            elif (episode := detection.episode) is not None:
+                quiet = episode.shown_quiet(detection.test.evidence, null.level.variable)
+                if quiet and not reference.quality.dimmed(time):
+                    alerts += detection.end_episode(known(), "quiet")
+        if not (held or step.late):
+            change = self.spectra.test_shape(piece, self._assumptions(context), allowance)
+            if change is not None:
+                onset, energies = change.onset, change.changed_energies
+                alerts += detection.shape_changed(known(), onset, change.fired, energies)
+        # A slice joins the history only now, so that it is never tested against itself.
+        self._mark_episode(time)
+        reference.history.add(step.new)
+        return alerts
+
+    def _note_conditions(self, step: steps.Slice) -> None:
+        piece, test, before = step.new, self.detection.test, self.reference.conditions
+        if self.last_live is None or abs(piece.start - self.last_live) > LONG_GAP:
+            test.resume()
+            test.background_changed()
+        elif (
+            before and before != piece.conditions and any(before.usable != piece.conditions.usable)
+        ):
+            test.background_changed()
         self.last_live, self.alpha, self.n_on = piece.stop, step.alpha, self.n_on + piece.n_on
         self.has_off_events |= piece.n_off > 0
-        self.spectra.update(step.observation, step.new)
-        reference.update(piece, step.images)
-        detection.recent.add(piece)
 
-        null = self._null_hypothesis(context)
-        expects_off = self.has_off_events or self.n_on < ON_EVENTS_THAT_RULE_OUT_OFF
-        held = reference.shape_held(self._level) is not None
-        detection.update(piece, null, step.alpha * expects_off, self._sky_allowance(), held)
-        episode = detection.episode
-        if not (episode or reference.outside_training()) and (not null or null.still_learning):
-            reference.learner.add(piece)
+    def _mark_episode(self, time: float) -> None:
+        """Let the history know if an episode has begun or ended."""
+        history, episode, ended = (
+            self.reference.history,
+            self.detection.episode,
+            self.detection.ended,
+        )
+        if episode is not None and not history.flaring:
+            history.begin_episode(episode.onset, time)
+        elif episode is None and history.flaring:
+            history.end_episode()
+            if ended is None or ended.told_at > time or self._null is None:
+                return
+            if ended.ending == "new level":
+                history.delete(0, ended.onset)
+            # Emission where no source is listed is news only once.
+            if ended.ending == "new level" or self._null.level.empty_sky:
+                history.accept(ended.onset, time)
 
-        if null is not None and detection.test.evidence >= context.seconds_per_false_alarm:
-            if episode is None:
-                reference.learner.forget_recent()
-            return [*detection.confirm(self._circumstances(context, piece.stop), null)]
-        shown_quiet = episode is not None and episode.shown_quiet(detection.test)
-        if shown_quiet and not reference.quality.dimmed(piece.stop):
-            known = self._circumstances(context, piece.stop)
-            return [*detection.end_episode(known, "the source is back at its quiet level")]
-        return []
+    def _found(self, context: Context, find: steps.SourceFound) -> list[Alert]:
+        if self.position is None or context.source(self.position) is None:
+            self.position = find.ra, find.dec
+        self.alpha = self.alpha or find.alpha
+        self.has_off_events |= find.alpha > 0
+        if self.reference.conditions is None and find.dataset is not None:
+            self.reference.conditions = find.dataset.conditions
+        alerts = self.detection.found(self._circumstances(context, find.time), find)
+        self._mark_episode(find.time)
+        return alerts
 
-    def _sky_allowance(self) -> float:
-        if self._level is None:
-            return 1.0
-        return self.reference.sky_allowance(self._level, self.detection.recent.pieces())
+    def _disown(self, context: Context, bad: steps.Disowned) -> list[Alert]:
+        self.spectra.disown(bad.start, bad.stop)
+        self.nights.disown(bad.start, bad.stop, bad.reason)
+        self.reference.history.delete(bad.start, bad.stop)
+        alerts = self.detection.disown(self._circumstances(context, bad.time), bad)
+        if self.detection.episode is None and self.reference.history.flaring:
+            self.reference.history.end_episode()
+        return alerts
 
-    def _pass_time(self, context: Context, time: float) -> list[Record]:
-        records: list[Record] = []
-        if self.spectra.windows.due is not None and self.spectra.windows.due <= time:
-            records += self.close_window(context)
-        if self.last_live is not None and time - self.last_live >= NIGHT_GAP:
-            records += self._end_night(context, self.last_live + NIGHT_GAP)
+    def _pass_time(
+        self, context: Context, time: float, observation: str | None = None
+    ) -> list[Record]:
+        records = self._close_windows(context, time, observation) + self._end_nights(context, time)
+        if self.detection.episode is not None and (last := self.nights.last_live) is not None:
+            waiting = any(night.observations for night in self.nights.nights)
+            if time - last >= UNOBSERVED and not waiting:
+                known = self._circumstances(context, last + UNOBSERVED)
+                records += self.detection.end_episode(known, "unobserved")
+                self._mark_episode(known.time)
         return records
 
-    def _end_night(self, context: Context, time: float) -> list[Record]:
-        episode = self.detection.episode
-        unfinished = episode.dataset if episode else None
-        reason = f"the source has not been observed for {NIGHT_GAP / 3600:.0f} h"
-        alerts = self.detection.end_episode(self._circumstances(context, time), reason)
-        if unfinished is not None:
-            self.reference.learner.reconsider(unfinished)
-        self.detection.end_night()
-        self.reference.end_night()
-        self.restart_windows(context)
-        self.last_live = self._comparison = None
-        return [*alerts]
-
-    def close_window(self, context: Context) -> list[Record]:
-        if self.spectra.windows.due is None:
-            return []
-        stop, length = self.spectra.close_window(), self.spectra.windows.length
-        self._comparison = comparison = self.spectra.compare(stop, partial(self._measure, context))
-        window, null = comparison.window, self._null_hypothesis(context)
-        too_bright = (
-            null is not None
-            and self.reference.shape_held(self._level) is None
-            and null.band_in_excess(window.dataset, self._sky_allowance())
-        )
-        fired = shape_tests_fired(context, comparison) if too_bright else {}
+    def _close_windows(
+        self, context: Context, time: float, observation: str | None = None
+    ) -> list[Record]:
         records: list[Record] = []
-        if fired and self.detection.episode is None:
-            self.reference.learner.forget_recent()
-        if fired or self.detection.episode is not None:
-            known = self._circumstances(context, stop)
-            records += self.detection.update_window(known, window, fired)
-        if context.describe_windows:
-            record = Window(
-                id=context.record_id("window", stop, length),
-                **self._fields(context, window, stop - length, stop),
-                **comparison.fields,
-                drift=bool(shape_tests_fired(context, comparison)),
+        for stop in self.spectra.close_windows(time, observation):
+            window = self.spectra.compare_window(stop, self._assumptions(context))
+            dataset, null = window.measurement.dataset, self._null_hypothesis(context)
+            known, alerts = partial(self._circumstances, context, stop), []
+            wanted = context.describe_windows or (
+                null is not None and null.band_in_excess(dataset, 1)
             )
-            if self.log is not None:
-                self.log.close_window(record, window.spectrum)
-            records.insert(0, record)
-        self.spectra.release_arrays()
+            if (
+                null is not None
+                and wanted
+                and window.fired
+                and self.reference.shape_held() is None
+                and null.band_in_excess(dataset, self.reference.sky_allowance())
+            ):
+                energies = window.changed_energies
+                alerts += self.detection.shape_changed(
+                    known(), dataset.start, window.fired, energies
+                )
+                self._mark_episode(stop)
+            if self.detection.episode is not None and not self.detection.episode.alerts:
+                alerts += self.detection.announce(known(), dataset)
+            if context.describe_windows:
+                length = self.spectra.windows.length
+                records.append(record := self._maker(context, stop).window(window, stop, length))
+                if self.log is not None:
+                    self.log.close_window(record, window.measurement.spectrum)
+            records += alerts
+            self.spectra.release_arrays()
         return records
 
-    def _close_run(self, context: Context, run: steps.RunClosed) -> Run:
-        dataset = self.spectra.close_run(run.observation)
-        if dataset is not None:
-            fields = self._fields(context, self._measure(context, dataset), run.start, run.stop)
-        else:
-            fields = _heading(context, run.start, run.stop) | {
-                **dict.fromkeys(("livetime", "n_on", "n_off", "excess"), 0),
-                "livetime_estimated": False,
-                "alpha": context.analysis.selection.alpha,
-                "significance": None,
-                "note": run.unusable or "no live time",
-                "state": "degraded",
-            }
-        fields["quality"] = [*fields.get("quality", ()), *run.quality]
-        return Run(
-            id=context.record_id("run", run.start), run=run.run, dropped=run.dropped, **fields
-        )
+    def _close_run(self, context: Context, run: steps.RunClosed) -> list[Record]:
+        measured = self.spectra.end_run(run.observation, self._assumptions(context))
+        self.nights.close_run(run, measured and measured.measurement.dataset)
+        return [self._maker(context, run.stop).run(measured, run)] if run.stop > run.start else []
 
-    def _measure(self, context: Context, dataset: OnOffDataset) -> Measurement:
+    def _end_nights(self, context: Context, time: float) -> list[Record]:
+        records: list[Record] = []
+        for night in self.nights.take_finished(time):
+            records.append(self._night_record(context, night))
+            if (dataset := night.dataset) is not None:
+                episode = self.detection.episode
+                end = max(night.stop, min(episode.told_at, night.stop + LONG_GAP) if episode else 0)
+                known = self._circumstances(context, end)
+                records += self.detection.end_night(known, night.name, dataset)
+                self._mark_episode(end)
+            if night.name == self.reference.history.tonight:
+                self.reference.end_night()
+        return records
+
+    def _night_record(self, context: Context, night: NightSum) -> Record:
+        dataset = night.dataset
+        measured = dataset and self.spectra.end_night(dataset, self._assumptions(context))
+        return self._maker(context, night.stop).night(measured, night)
+
+    def _null_hypothesis(self, context: Context) -> NullHypothesis | None:
+        key = context, self.position, self.has_off_events
+        if self._known[0] != key:
+            self._known, self._null = (key, self._knowledge(context)), None
+        level, conditions = self.reference.level_given(self._known[1]), self.reference.conditions
+        if level is None or conditions is None:
+            self._null = None
+        elif self._null is None or self._null.level is not level:
+            self._null = NullHypothesis(level, conditions, context.analysis.detection.tolerance)
+        return self._null
+
+    def _knowledge(self, context: Context) -> Knowledge:
+        source = context.source(self.position)
+        unlisted = self.position is not None if source is None else not source.listed
+        empty_sky = unlisted and self.has_off_events
+        return Knowledge(context.target.baseline, context.stored, source, empty_sky)
+
+    def _assumptions(self, context: Context) -> Assumptions:
         null = self._null_hypothesis(context)
-        alpha = self.alpha if self.has_off_events else None
-        return Measurement(
-            dataset, context.analysis.windows, alpha, null.baseline.index if null else None
+        return Assumptions(
+            context.analysis.windows,
+            self.alpha if self.has_off_events else None,
+            None if null is None else null.spectrum,
+            context.seconds_per_false_alarm,
         )
 
     def _circumstances(self, context: Context, time: float) -> Circumstances:
+        given, source = self._assumptions(context), self._known[1].source
         return Circumstances(
             context,
             time,
-            self._null_hypothesis(context),
-            self._comparison,
-            self.position,
-            self.has_off_events,
-            self.reference.notes(self._level, time),
-            partial(self._measure, context),
+            self._null,
+            self.spectra.latest_window(given),
+            self.position or (source and (source.ra, source.dec)),
+            self.alpha * self.has_off_events,
+            self.reference.notes(time),
+            partial(self.spectra.measure, given=given),
         )
 
-    def _fields(
-        self, context: Context, measurement: Measurement, start: float, stop: float
-    ) -> dict[str, Any]:
-        """Those that windows and runs share."""
-        dataset, null = measurement.dataset, self._null_hypothesis(context)
-        model = dataset.conditions.model
-        evidence, threshold = self.evidence(context)
-        return {
-            **_heading(context, start, stop),
-            **measurement.count_fields(),
-            **measurement.flux_fields(),
-            **measurement.spectrum_fields(),
-            "livetime_estimated": dataset.estimated,
-            "alpha": round(measurement.alpha or self.alpha, 12),
-            "evidence": evidence,
-            "evidence_threshold": threshold,
-            "baseline": None if null is None else null.record,
-            "model": None if model is None else model.id,
-            "state": self.state(context, stop)[0],
-            "quality": self.reference.notes(self._level, stop),
-            "episode": self.episode_id,
-        }
+    def _maker(self, context: Context, time: float) -> RecordMaker:
+        null = self._null_hypothesis(context)
+        return RecordMaker(
+            context,
+            self.alpha,
+            *self.evidence(context),
+            None if null is None else null.record,
+            self.state(context, time)[0],
+            self.reference.notes(time),
+            self.episode_id,
+        )
 
 
-class Accumulation(StreamAnalysis):
-    """An analysis that only adds up all slices, for a baseline."""
-
-    everything: OnOffDataset | None = None
-
-    def update(self, context: Context, step: steps.Step) -> list[Record]:
-        if isinstance(step, steps.Slice):
-            piece = step.new
-            if self.everything and self.everything.conditions.cells != piece.conditions.cells:
-                raise InputError(
-                    f"the data of {context.stream.target} are of two kinds, with and without "
-                    "a response of their own. Measure the baseline from one kind."
-                )
-            self.everything = extended(self.everything, piece).compacted()
-        return []
-
-
-def _heading(context: Context, start: float, stop: float) -> dict[str, Any]:
-    return context.stream._asdict() | {"start": iso_time(start), "stop": iso_time(stop)}
+def __getattr__(name: str) -> type:
+    if name != "Accumulation":
+        raise AttributeError(name)
+    return __import__("flarewatch.engine.accumulation", fromlist=["x"]).Accumulation

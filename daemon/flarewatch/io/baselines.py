@@ -1,6 +1,6 @@
 """Stored baselines: measuring them from quiet data, and their JSON file."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -14,8 +14,8 @@ from flarewatch.config.analysis import Analysis
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Message, StreamKey
 from flarewatch.engine import Engine
-from flarewatch.engine.reference import Baseline, measure_baseline
-from flarewatch.engine.stream import Accumulation
+from flarewatch.engine.accumulation import Accumulation, LeftOut
+from flarewatch.engine.reference import Baseline
 from flarewatch.io.files import replacing
 
 FORMAT_VERSION = 1
@@ -59,18 +59,23 @@ class _File(_Version):
 
 
 def measure_baselines(
-    messages: Iterable[Message], analysis: Analysis, model: Model | None
+    messages: Iterable[Message],
+    analysis: Analysis,
+    model: Model | None,
+    on_left_out: Callable[[StreamKey, LeftOut], None] = lambda key, run: None,
 ) -> dict[StreamKey, Baseline]:
-    """Take all of the data as quiet. Streams without live time get no baseline."""
-    engine = Engine(Analysis(analysis.windows, analysis.selection), model, sum_only=True)
+    """From each stream's runs that agree with the rest. Streams without live time get none."""
+    engine = Engine(analysis, model, sum_only=True)
     for message in messages:
         engine.process(message)
     engine.finish()
-    return {
-        key: measure_baseline(stream.analysis.everything)
-        for key, stream in engine.streams.items()
-        if isinstance(stream.analysis, Accumulation) and stream.analysis.everything is not None
-    }
+    baselines = {}
+    for key, stream in engine.analyses.items():
+        if isinstance(stream, Accumulation) and (found := stream.baseline()):
+            baselines[key], left_out = found
+            for run in left_out:
+                on_left_out(key, run)
+    return baselines
 
 
 def write_baselines(path: Path, baselines: Mapping[StreamKey, Baseline]) -> None:

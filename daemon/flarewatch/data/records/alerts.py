@@ -73,16 +73,18 @@ class Alert(Struct, kw_only=True):
     flux: float | None
     flux_error: float | None
     flux_crab: float | None
-    flux_upper_limit: float | None = None  # these ten are as in a window
+    flux_upper_limit: float | None = None  # from here to `baseline_multiple`, as in a window
     power_law_flux: float | None = None
     threshold_energy: float | None = None
     integral_flux: float | None = None
     integral_flux_error: float | None = None
+    integral_flux_upper_limit: float | None = None
     safe_energy: float | None = None
     extrapolated: bool = False
     covered_energy: float | None = None
     covered_flux: float | None = None
     covered_flux_error: float | None = None
+    covered_flux_upper_limit: float | None = None
     baseline_multiple: float | None
     index: float | None
     index_change: float | None  # negative is harder than the baseline

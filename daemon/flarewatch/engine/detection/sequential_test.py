@@ -8,24 +8,26 @@ from msgspec import Struct, field
 from csea import sequential
 from csea.arrays import Floats
 from csea.counts import borrow_from_neighbours
-from flarewatch.engine.dataset import OnOffDataset, total
+from flarewatch.engine.dataset import OnOffDataset
 from flarewatch.engine.detection.null_hypothesis import NullHypothesis
+from flarewatch.engine.spectra import DRIFT_SHARE
+from flarewatch.engine.steps import Slice
 
-# How the false alarms are shared out.
-SHAPE_TEST_SHARE = 0.05  # for EMD, and again for KS
-SEQUENTIAL_SHARE = 1 - 2 * SHAPE_TEST_SHARE
+SEQUENTIAL_SHARE = 1 - DRIFT_SHARE  # of the false alarms
 
 SAVED_FOR_DUSK = 0.1
 """A flare may have begun while nobody looked, so part of the allowance waits for such moments."""
 
 MOST_SAVED = 1200.0  # live seconds of allowance; a new stream starts with these
+DUSK = 20.0  # live seconds in which they are given out
 BACKGROUND_MEMORY = 600.0  # live seconds
+RENEWAL = 0.25  # of that memory, after which the stakes are chosen anew
 
 _SHAPE_TEMPLATES = sequential.HARDENING > 0
 
 
 class Background(Struct):
-    """The recent background in the ON region. It sizes the stakes; no validity rests on it."""
+    """The recent background in the ON region. An error in it costs delay, but no false alarms."""
 
     counts: Floats
     seconds: float = 0.0
@@ -54,7 +56,6 @@ class SequentialTest(Struct, dict=True):
         statistic: Of each template, in live seconds of allowance. Their sum is held against the
             seconds between false alarms.
         stakes_from: The background rate that the current stakes were chosen for.
-        gain: log L of each template in the latest slice.
     """
 
     statistic: Floats = field(default_factory=lambda: np.zeros_like(sequential.PRIOR))
@@ -66,7 +67,8 @@ class SequentialTest(Struct, dict=True):
 
     def __post_init__(self) -> None:
         self._chosen_for: tuple[NullHypothesis, float] | None = None
-        self.gain = np.zeros_like(self.statistic)
+        self._stakes: tuple[Floats, Floats] | None = None
+        self._flares: Floats | None = None
 
     @property
     def evidence(self) -> float:
@@ -76,14 +78,17 @@ class SequentialTest(Struct, dict=True):
     def restart(self) -> None:
         self.statistic = np.zeros_like(self.statistic)
 
+    def limit(self, evidence: float) -> None:
+        self.statistic = self.statistic * min(evidence / self.evidence, 1)
+
     def resume(self) -> None:
         """Observation resumes after a long gap."""
         self.at_dusk, self.saved = self.at_dusk + self.saved, 0.0
 
-    def threshold_moved(self) -> None:
-        """Cells have come into use whose background is not known yet."""
+    def background_changed(self) -> None:
+        """As in another night, or when cells come into use whose background is not known yet."""
         if self.background is not None:
-            self.background.shorten(20)
+            self.background.shorten(DUSK)
         self.stakes_from = None
 
     def watch_background(self, piece: OnOffDataset) -> None:
@@ -93,7 +98,7 @@ class SequentialTest(Struct, dict=True):
         self.stakes_age += piece.livetime
 
     def log_likelihoods(
-        self, piece: OnOffDataset, null: NullHypothesis, alpha: float, sky_allowance: float
+        self, step: Slice, null: NullHypothesis, alpha: float, sky_allowance: float
     ) -> Floats:
         """ln L of each flare template over the null hypothesis, for one slice.
 
@@ -101,46 +106,42 @@ class SequentialTest(Struct, dict=True):
             alpha: 0 for a stream without OFF events.
             sky_allowance: A further factor on the tolerated signal.
         """
-        payoffs, cost = self._stakes(null, alpha)
+        background, piece = self._expected_background(null, alpha), step.dataset
+        # Stakes are chosen anew every so often, and always before their slice is seen.
+        if self._chosen_for != (null, alpha):
+            self._chosen_for, self._stakes, self._flares = (null, alpha), None, None
+        if step.likelihood is not None:
+            if self._flares is None:
+                self._flares = null.flare_fluxes(background)
+            return step.likelihood.log_likelihoods(null.tolerated, self._flares)
+        if self._stakes is None:
+            self._stakes = null.stakes(background, alpha)
+        payoffs, cost = self._stakes
         return payoffs @ piece.counts.ravel() - cost * (piece.livetime * sky_allowance)
 
-    def update(self, gain: Floats, livetime: float, held: bool) -> None:
-        """Take a slice's log-likelihoods. If `held`, leave out the templates of another shape."""
-        self.gain = gain
+    def update(self, gain: Floats, livetime: float, held: bool) -> Floats:
+        """Take a slice's log-likelihoods, and return those that counted.
+
+        If `held`, the templates of another shape do not.
+        """
         saving = min(SAVED_FOR_DUSK * livetime, MOST_SAVED - self.saved)
-        released = self.at_dusk * -math.expm1(-livetime / 20)
+        released = self.at_dusk * -math.expm1(-livetime / DUSK)
         self.saved, self.at_dusk = self.saved + saving, self.at_dusk - released
         allowance = SEQUENTIAL_SHARE * (livetime - saving + released)
-        growth = np.exp(np.minimum(self.gain, 200))
+        growth = np.exp(np.minimum(gain, 200))
         self.statistic = (self.statistic + allowance * sequential.PRIOR) * growth
-        if held:
-            self.statistic[_SHAPE_TEMPLATES] = self.gain[_SHAPE_TEMPLATES] = 0
+        if not held:
+            return gain
+        self.statistic[_SHAPE_TEMPLATES] = 0
+        return np.where(_SHAPE_TEMPLATES, 0.0, gain)
 
-    def since_onset(self, pieces: list[OnOffDataset], null: NullHypothesis) -> OnOffDataset:
-        """The latest pieces in which the leading template gains most."""
-        leader = self.statistic.argmax()
-        assert self._chosen_for is not None
-        gains = []
-        for piece in pieces:
-            # The stakes are today's; the tolerated signal is that of the piece's own time.
-            then = piece.expected(null.tolerated).sum()
-            now = null.conditions.response.acceptance @ null.tolerated
-            seconds = then / now if now else piece.livetime
-            gains.append(
-                self._payoffs[leader] @ piece.counts.ravel() - self._cost[leader] * seconds
-            )
-        return total(pieces[len(pieces) - 1 - int(np.cumsum(gains[::-1]).argmax()) :])
-
-    def _stakes(self, null: NullHypothesis, alpha: float) -> tuple[Floats, Floats]:
-        """Chosen anew every so often, and always before the slice that they are for is seen."""
-        cosmic_rays = null.conditions.cosmic_rays
-        if null.conditions.response.kind == "face value":
-            cosmic_rays = np.ones_like(cosmic_rays)
-        background = self.background or Background(np.zeros_like(cosmic_rays))
-        if self.stakes_from is None or self.stakes_age >= background.seconds / 10:
+    def _expected_background(self, null: NullHypothesis, alpha: float) -> Floats:
+        seconds = 0.0 if self.background is None else self.background.seconds
+        if self.stakes_from is None or self.stakes_age >= seconds * RENEWAL:
+            cosmic_rays = null.conditions.cosmic_rays
+            if null.conditions.response.kind == "face value":
+                cosmic_rays = np.ones_like(cosmic_rays)
+            background = self.background or Background(np.zeros_like(cosmic_rays))
             self.stakes_from, self.stakes_age = background.rate(cosmic_rays, alpha), 0.0
             self._chosen_for = None
-        if self._chosen_for != (null, alpha):
-            self._chosen_for = null, alpha
-            self._payoffs, self._cost = null.stakes(self.stakes_from, alpha)
-        return self._payoffs, self._cost
+        return self.stakes_from

@@ -1,19 +1,29 @@
-"""The detection stage: it runs the tests, keeps the episodes, and decides when to alert."""
+"""The detection stage: it runs the sequential test, keeps episodes, and decides what to tell."""
 
+import math
+from collections.abc import Callable
+
+import numpy as np
 from msgspec import Struct, field
 
-from flarewatch.data.records import Alert, AlertType, Trigger
-from flarewatch.engine.context import Context
+from csea import sequential
+from flarewatch.data.records import Alert, ChangedEnergies, Trigger
+from flarewatch.data.records.alerts import News
 from flarewatch.engine.dataset import OnOffDataset
 from flarewatch.engine.detection.alerts import Circumstances, make_alert
-from flarewatch.engine.detection.episode import Announced, Episode
+from flarewatch.engine.detection.brightness import Change, ToldLevel
+from flarewatch.engine.detection.clearing import beyond_clearing
+from flarewatch.engine.detection.episode import NEW_LEVEL_NIGHTS, NEW_SOURCE_NIGHTS, Episode
 from flarewatch.engine.detection.null_hypothesis import NullHypothesis
-from flarewatch.engine.detection.recent import RecentSlices
-from flarewatch.engine.detection.sequential_test import SHAPE_TEST_SHARE, SequentialTest
-from flarewatch.engine.spectra import Comparison, Measurement
-from flarewatch.engine.steps import Disowned
+from flarewatch.engine.detection.recent import Piece, RecentSlices
+from flarewatch.engine.detection.sequential_test import SequentialTest
+from flarewatch.engine.steps import Disowned, Slice, SourceFound
 
-SHAPE_TESTS: tuple[Trigger, ...] = ("emd", "ks")
+BEYOND_DOUBT = math.log(1e7 * 3.6e6)  # ln of the live seconds between such false alarms
+SHORTEST_CONFIRMATION = 60.0  # s after the first alert
+STIRRING = 2.0  # nats from which a night's data may belong to a flare that is yet to be found
+
+_NO_GAIN = np.zeros_like(sequential.PRIOR)
 
 
 class Detection(Struct):
@@ -30,140 +40,224 @@ class Detection(Struct):
 
     def update(
         self,
-        piece: OnOffDataset,
+        step: Slice,
         null: NullHypothesis | None,
         alpha: float,
         sky_allowance: float,
         shape_held: bool,
     ) -> None:
         """Test one slice. `alpha` is 0 for a stream without OFF events."""
+        piece, gain = step.dataset, _NO_GAIN
         if null is not None:
-            gain = self.test.log_likelihoods(piece, null, alpha, sky_allowance)
-            self.test.update(gain, piece.livetime, shape_held)
-        self.test.watch_background(piece)
+            gain = self.test.log_likelihoods(step, null, alpha, sky_allowance)
+            gain = self.test.update(gain, piece.livetime, shape_held)
+        self.test.watch_background(step.new)
+        self.recent.add(Piece(step.new, gain))
         if self.episode is not None:
-            self.episode.add(piece, self.test)
+            self.episode.update(gain, step.new.livetime)
 
-    def confirm(self, known: Circumstances, tested: NullHypothesis) -> list[Alert]:
+    def fires(self, null: NullHypothesis, alpha: float, threshold: float) -> bool:
+        """Whether the sequential test has enough evidence, which no clearing sky explains."""
+        if self.test.evidence < threshold:
+            return False
+        if null.level.background is None or self._beyond_clearing(null, alpha):
+            return True
+        # Held at the threshold, the evidence is gone as soon as the reference has caught up.
+        self.test.limit(threshold)
+        return False
+
+    def confirm(self, time: float, known: Callable[[], Circumstances]) -> list[Alert]:
         """The sequential test has fired: open an episode, or confirm the open one."""
-        episode = self.episode or self._open(
-            known, self.test.since_onset(self.recent.pieces(), tested)
-        )
-        new = episode.fire(["likelihood"], self.test.evidence, known.time)
-        episode.collect(self.test.statistic)
+        episode = self.episode or self._open(known(), self.recent.pieces()[self._onset() :])
+        episode.fire({"likelihood": self.test.evidence}, time)
+        episode.add_statistic(self.test.statistic)
         self.test.restart()  # to tell whether the flare goes on
-        if episode.announced is None:
-            return _announce(known, episode)
-        if new:
-            reason = "the likelihood test confirms it"
-            return [_alert(known, episode, "update", reason, _since_onset(known, episode))]
+        if not episode.alerts:
+            return self.announce(known())
+        doubt_gone = episode.log_evidence >= BEYOND_DOUBT and "confirmed" not in episode.told
+        if doubt_gone and time - episode.told_at >= SHORTEST_CONFIRMATION:
+            return self._tell(known(), "confirmed", self.recent.since())
         return []
 
-    def update_window(
-        self, known: Circumstances, window: Measurement, fired: dict[Trigger, float]
+    def follow_brightness(
+        self, piece: OnOffDataset, known: Callable[[], Circumstances]
     ) -> list[Alert]:
-        """Take a closed window, with the evidence of the shape tests that it has fired."""
-        new = []
-        if fired:
-            episode = self.episode or self._open(known, window.dataset)
-            new = episode.fire(list(fired), max(fired.values()), known.time)
-        if self.episode is None:
+        """Tell if the open episode has doubled or faded with this slice."""
+        episode = self.episode
+        if episode is None or not episode.alerts:
             return []
-        if self.episode.announced is None:
-            return _announce(known, self.episode, window)
-        if self.episode.announced.exceeded_by(window):
-            return [_alert(known, self.episode, "update", "it has brightened", window)]
-        if new:
-            reason = "the shape of its spectrum has changed"
-            whole = _since_onset(known, self.episode) or window
-            return [_alert(known, self.episode, "update", reason, whole)]
+        if episode.level is None:
+            episode.level = ToldLevel.of(piece)
+        elif (change := episode.level.update(piece)) is not None:
+            return self._changed(known(), episode, *change)
         return []
 
-    def end_episode(self, known: Circumstances, reason: str) -> list[Alert]:
-        episode, self.episode = self.episode, None
+    def shape_changed(
+        self,
+        known: Circumstances,
+        onset: float,
+        evidence: dict[Trigger, float],
+        energies: ChangedEnergies | None,
+    ) -> list[Alert]:
+        """Tests of the shape have fired, on data that are too bright at some energies."""
+        episode = self.episode
+        if episode is None:
+            pieces = self.recent.pieces()
+            first = min(sum(piece.dataset.stop <= onset for piece in pieces), len(pieces) - 1)
+            null = known.null
+            if null is None or not pieces or not self._beyond_clearing(null, known.alpha, first):
+                return []
+            episode = self._open(known, pieces[first:])
+        episode.fire(evidence, known.time)
+        episode.changed_energies = energies or episode.changed_energies
+        if not episode.alerts:
+            return self.announce(known)
+        return [] if "shape" in episode.told else self._tell(known, "shape", self.recent.since())
+
+    def found(self, known: Circumstances, find: SourceFound) -> list[Alert]:
+        """The blind search has found the source. An open episode gets no second first alert."""
+        episode = self.episode
+        if episode is None:
+            pieces = [piece for piece in self.recent.pieces() if piece.dataset.stop > find.onset]
+            if find.dataset is not None and find.dataset.livetime:
+                pieces = [Piece(find.dataset, _NO_GAIN)]
+                self.recent = RecentSlices([pieces.copy()])
+            episode = self._open(known, pieces)
+            episode.onset = find.onset
+        episode.fire({"field": find.evidence}, find.time)
+        episode.position_error, episode.counterpart = find.position_error, find.counterpart
+        return self.announce(known)
+
+    def announce(self, known: Circumstances, window: OnOffDataset | None = None) -> list[Alert]:
+        """The first alert, unless the target is muted or the flare is still too faint."""
+        episode, target = self.episode, known.context.target
+        if episode is None or episode.alerts or target.mute:
+            return []
+        unlisted = known.null.level.empty_sky if known.null else episode.triggers == ["field"]
+        news: News = "new source" if unlisted and episode.counterpart is None else "flare"
+        for dataset in (self.recent.since(), *([window] if window else [])):
+            flux = known.measure(dataset).flux if dataset and target.min_flux else None
+            if flux is None or flux >= (target.min_flux or 0):
+                return self._tell(known, news, dataset)
+        return []
+
+    def end_episode(self, known: Circumstances, news: News) -> list[Alert]:
+        episode = self.episode
         if episode is None:
             return []
-        alerts = []
-        if episode.announced is not None:
-            alerts.append(_alert(known, episode, "end", reason, _since_onset(known, episode)))
-        self.ended, episode.dataset, self.recent = episode, None, RecentSlices()
+        alerts = self._tell(known, news, self.recent.since()) if episode.alerts else []
+        episode.ending, episode.level = news, None
+        self.episode, self.ended, self.recent = None, episode, RecentSlices()
         return alerts
 
-    def builds_on(self, bad: Disowned) -> bool:
-        pieces = self.recent.pieces()
-        return bool(pieces) and bad.stop > pieces[0].start and bad.start < pieces[-1].stop
+    def end_night(self, known: Circumstances, name: str, night: OnOffDataset) -> list[Alert]:
+        """Sum up an episode's night. The evidence carries on into the next."""
+        episode, alerts = self.episode, []
+        if episode is None and self.recent.pieces():
+            rising = self.recent.pieces()[self._onset() :]
+            gain = sum(piece.gain[self.test.statistic.argmax()] for piece in rising)
+            self.recent.keep(rising if gain >= STIRRING else [])
+        self.recent.end_night()
+        if episode is None or night.stop <= episode.onset:
+            return []
+        last_name, livetime = episode.summarised or ("", 0.0)
+        if name != last_name:
+            episode.nights, episode.calm_nights = episode.nights + 1, episode.calm_nights + 1
+        # A night is told again only if late data have made up most of it.
+        if name != last_name or night.livetime > 2 * livetime:
+            episode.summarised = name, night.livetime
+            if episode.alerts:
+                alerts += self._tell(known, "night", night, name)
+        if known.null is not None and known.null.level.origin in ("learned", "catalogue"):
+            enough = NEW_SOURCE_NIGHTS if known.null.level.empty_sky else NEW_LEVEL_NIGHTS
+            if episode.nights >= enough:
+                alerts += self.end_episode(known, "new level")
+                self.test.restart()
+        return alerts
 
     def disown(self, known: Circumstances, bad: Disowned) -> list[Alert]:
-        """Stop building on bad data, and retract what rests on them."""
-        if self.builds_on(bad):
-            self.recent = RecentSlices()
+        """Take bad data out of the evidence and the episode, and retract what rests on them."""
+        pieces = self.recent.pieces()
+        good = [piece for piece in pieces if not piece.dataset.overlaps(bad.start, bad.stop)]
+        if len(good) < len(pieces):
+            self.recent.keep(good)
             self.test.restart()
+            if (episode := self.episode) is not None:
+                episode.level = None
+                self._recount(episode, good, known.context.seconds_per_false_alarm)
         alerts = []
         for episode in (self.ended, self.episode):
             if episode is not None and episode.rests_on(bad.start, bad.stop):
-                if episode.announced is not None:
-                    reason = f"its data proved bad: {bad.reason}"
-                    alerts.append(_alert(known, episode, "retraction", reason, None))
+                if episode.alerts:
+                    episode.alerts += 1
+                    alerts.append(make_alert(episode, "bad data", None, known, bad.reason))
+                episode.ending = "bad data"
                 if episode is self.episode:
                     self.episode = None
                 else:
                     self.ended = None
         return alerts
 
-    def end_night(self) -> None:
-        self.test.restart()
+    def change_cells(self) -> None:
+        """The evidence has no cells, and carries on."""
         self.test.background = self.test.stakes_from = None
         self.recent = RecentSlices()
-
-    def change_cells(self) -> None:
-        self.end_night()
         if self.episode is not None:
-            self.episode.dataset = None
+            self.episode.level = None
 
-    def _open(self, known: Circumstances, dataset: OnOffDataset) -> Episode:
+    def _onset(self) -> int:
+        return self.recent.onset(int(self.test.statistic.argmax()))
+
+    def _beyond_clearing(self, null: NullHypothesis, alpha: float, onset: int = -1) -> bool:
+        pieces = [piece.dataset for piece in self.recent.pieces()]
+        return self.episode is not None or beyond_clearing(
+            null, pieces, self._onset() if onset < 0 else onset, alpha
+        )
+
+    def _open(self, known: Circumstances, pieces: list[Piece]) -> Episode:
+        self.recent.keep(pieces)
+        onset = pieces[0].dataset.start if pieces else known.time
         name = known.context.record_id("episode", known.time)
-        self.episode = Episode(name, dataset.start, known.time, dataset)
+        self.episode = Episode(name, min(onset, known.time), known.time)
         return self.episode
 
+    def _changed(
+        self, known: Circumstances, episode: Episode, change: Change, since: float
+    ) -> list[Alert]:
+        dataset = self.recent.since(since)
+        assert episode.level is not None
+        if dataset is None or (change == "fainter" and episode.level.under_cloud(dataset)):
+            episode.level.restart(known.time)
+            return []
+        if change == "fainter" and change in episode.told:
+            episode.level = ToldLevel.of(dataset)
+            return []
+        return self._tell(known, change, dataset)
 
-def _since_onset(known: Circumstances, episode: Episode) -> Measurement | None:
-    return None if episode.dataset is None else known.measure(episode.dataset)
+    def _tell(
+        self, known: Circumstances, news: News, dataset: OnOffDataset | None, detail: str = ""
+    ) -> list[Alert]:
+        episode = self.episode
+        assert episode is not None
+        if dataset is not None and not dataset.livetime:
+            dataset = None
+        episode.alerts, episode.told_at = episode.alerts + 1, known.time
+        told = {*episode.told, news} - ({"fainter"} if news in ("brighter", "night") else set())
+        if episode.log_evidence >= BEYOND_DOUBT:
+            told.add("confirmed")
+        if "emd" in episode.triggers or "ks" in episode.triggers:
+            told.add("shape")
+        episode.told = sorted(told)
+        if dataset is not None and (news != "shape" or episode.level is None):
+            episode.level = ToldLevel.of(dataset)
+        measurement = None if dataset is None else known.measure(dataset)
+        return [make_alert(episode, news, measurement, known, detail)]
 
-
-def _announce(
-    known: Circumstances, episode: Episode, window: Measurement | None = None
-) -> list[Alert]:
-    """The first alert, unless the target is muted or the flare is still too faint."""
-    target = known.context.target
-    if target.mute:
-        return []
-    for measurement in (_since_onset(known, episode), window):
-        if measurement is None:
-            continue
-        least = target.min_flux
-        if least is None or measurement.flux is None or measurement.flux >= least:
-            return [_alert(known, episode, "initial", episode.cause, measurement)]
-    return []
-
-
-def _alert(
-    known: Circumstances,
-    episode: Episode,
-    kind: AlertType,
-    reason: str,
-    measurement: Measurement | None,
-) -> Alert:
-    episode.alerts += 1
-    if measurement is not None:
-        episode.announced = Announced.of(measurement)
-    return make_alert(episode, kind, reason, measurement, known)
-
-
-def shape_tests_fired(context: Context, comparison: Comparison) -> dict[Trigger, float]:
-    """The evidence, in live seconds between such false alarms, of each test that has enough."""
-    evidence = {
-        test: SHAPE_TEST_SHARE * context.analysis.windows.step / p
-        for test in SHAPE_TESTS
-        if (p := comparison.fields[f"{test}_p"]) is not None
-    }
-    return {t: min(e, 1e300) for t, e in evidence.items() if e >= context.seconds_per_false_alarm}
+    @staticmethod
+    def _recount(episode: Episode, pieces: list[Piece], threshold: float) -> None:
+        """The evidence of the pieces that are left."""
+        if episode.log_statistic is not None:
+            gain = sum((piece.gain for piece in pieces), _NO_GAIN)
+            episode.log_statistic = np.log(sequential.PRIOR) + gain
+            most = float(np.logaddexp.reduce(episode.log_statistic))
+            episode.log_evidence = min(episode.log_evidence, max(most, math.log(threshold)))

@@ -1,9 +1,7 @@
 """A source's quiet spectrum in true energy, and what it predicts under a response."""
 
-from typing import Literal
-
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from csea import grid
 from csea.arrays import Floats
@@ -11,7 +9,7 @@ from csea.counts import Counts
 from csea.folding import TINY, limited_to_events
 from csea.likelihood import fit_smooth
 from csea.powerlaw import fit_power_law
-from csea.response import ResponseKind
+from csea.response import Response, ResponseKind
 from flarewatch.config.targets import QuietLevel
 from flarewatch.data.crab import CRAB_FLUX, CRAB_INDEX
 from flarewatch.engine.conditions import Conditions
@@ -25,7 +23,8 @@ INDEX_SPREAD = 0.7
 
 
 class Baseline(Struct, frozen=True, eq=False):
-    """
+    """A quiet spectrum, with the most that it might really be.
+
     Attributes:
         kind: Of the response that it was measured with. For "area" the spectra are fluxes in
             cm-2 s-1 per bin of `csea.grid`; otherwise detected events/s at typical conditions.
@@ -87,9 +86,13 @@ def configured_baseline(level: QuietLevel, conditions: Conditions) -> Baseline |
 
 
 def measure_baseline(dataset: OnOffDataset) -> Baseline:
-    """Fit the spectrum of quiet data, even of none at all, and extend it to all energies."""
     sample = dataset.sample()
-    response, counts = sample.response, sample.counts
+    baseline = fit_baseline(sample.response, sample.counts, dataset.conditions.nominal)
+    return structs.replace(baseline, livetime=dataset.livetime, log_airmass=dataset.log_airmass)
+
+
+def fit_baseline(response: Response, counts: Counts, nominal: Response) -> Baseline:
+    """Fit the spectrum of quiet data, even of none at all, and extend it to all energies."""
     # A few made-up events keep the fit defined, and stand for the skew of small Poisson counts.
     typical = limited_to_events(response, counts).matrix @ grid.power_law(response.index)
     padding = 2 + max(counts.excess_error - counts.excess.sum(), 0)
@@ -112,7 +115,7 @@ def measure_baseline(dataset: OnOffDataset) -> Baseline:
     if response.kind == "face value":
         flux[ln_beyond < 0] = 0
     if response.kind != "area":
-        flux *= dataset.conditions.nominal.acceptance
+        flux *= nominal.acceptance
 
     power_law = fit_power_law(response, counts, response.index)
     index_error = power_law.index_error
@@ -123,9 +126,4 @@ def measure_baseline(dataset: OnOffDataset) -> Baseline:
         power_law.flux() if response.kind == "area" else None,
         None if index_error is None else power_law.index,
         index_error or 0.0,
-        dataset.livetime,
-        dataset.log_airmass,
     )
-
-
-Origin = Literal["configured", "stored", "learned"]

@@ -1,104 +1,121 @@
 """The reference stage: which quiet level is in force, and how far the sky can be trusted."""
 
-from typing import NamedTuple
-
 from msgspec import Struct, field
 
-from flarewatch.config.targets import QuietLevel
 from flarewatch.engine import airmass
 from flarewatch.engine.conditions import Conditions
-from flarewatch.engine.dataset import OnOffDataset, total
-from flarewatch.engine.reference.baseline import Baseline, Origin, configured_baseline
-from flarewatch.engine.reference.learning import Learner
+from flarewatch.engine.dataset import OnOffDataset
+from flarewatch.engine.reference.baseline import Baseline
+from flarewatch.engine.reference.history import History
+from flarewatch.engine.reference.level import (
+    Knowledge,
+    Learned,
+    ReferenceLevel,
+    learn_from,
+    reference_level,
+)
 from flarewatch.engine.reference.quality import Quality
+from flarewatch.engine.reference.usual import FEW_NIGHTS
 from flarewatch.engine.steps import ImageSample
 
 
-class ReferenceLevel(NamedTuple):
-    """The baseline in force, with the learned one for its shape if that suits the response."""
-
-    baseline: Baseline
-    origin: Origin
-    shape: Baseline | None
-
-
-class Reference(Struct):
-    """One stream's learned baseline and data quality.
+class Reference(Struct, dict=True):
+    """One stream's history and data quality.
 
     Attributes:
         conditions, log_airmass: Of the latest slice.
+        inherited: A baseline that release 0.1.0 learned. It serves until the history has one.
     """
 
     conditions: Conditions | None = None
     log_airmass: float = 0.0
-    learner: Learner = field(default_factory=Learner)
+    history: History = field(default_factory=History)
+    inherited: Baseline | None = None
     quality: Quality = field(default_factory=Quality)
 
-    def update(self, piece: OnOffDataset, images: ImageSample | None) -> None:
+    def __post_init__(self) -> None:
+        self.level: ReferenceLevel | None = None
+        self._level_for: tuple[object, ...] = ()
+        self._learned: Learned | None = None
+        self._learned_from: tuple[object, ...] = ()
+
+    def update(self, night: str, piece: OnOffDataset, images: ImageSample | None) -> None:
+        """Note the night and the conditions of a slice, before it is tested."""
+        if night != self.history.tonight:
+            self.history.begin_night(night)
         self.quality.add(piece, images)
-        learned = self.learner.baseline
-        if self.conditions is None and learned is not None and not learned.suits(piece.conditions):
-            self.learner = Learner()
         self.conditions, self.log_airmass = piece.conditions, piece.log_airmass
 
-    def level(
-        self, configured: QuietLevel | None, stored: Baseline | None
-    ) -> ReferenceLevel | None:
-        """The first baseline that there is: configured, stored or learned."""
-        conditions, learned = self.conditions, self.learner.baseline
-        if conditions is None:
-            return None
-        candidates: dict[Origin, Baseline | None] = {
-            "configured": configured_baseline(configured, conditions) if configured else None,
-            "stored": stored,
-            "learned": learned,
-        }
-        shape = learned if learned and learned.suits(conditions) else None
-        for origin, baseline in candidates.items():
-            if baseline is not None and baseline.suits(conditions):
-                return ReferenceLevel(baseline, origin, shape)
-        return None
+    def level_given(self, known: Knowledge) -> ReferenceLevel | None:
+        """The level in force. It stays the same object until something changes it."""
+        conditions = self.conditions
+        key = known, conditions, self.history.revision, self._airmass_step
+        if key != self._level_for:
+            self._level_for, self.level = key, None
+            if conditions is not None:
+                measured = self.history.measured
+                self.level = reference_level(
+                    known, conditions, self._learn, self.inherited, measured
+                )
+        return self.level
 
-    def outside_training(self) -> str | None:
+    def learned_baseline(self) -> Baseline | None:
+        """What the history alone says."""
+        learned = self._learn(with_tonight=True)
+        return self.inherited if learned is None else learned.baseline()
+
+    def shape_held(self) -> str | None:
+        """Why the response cannot be trusted with the spectrum's shape, if so."""
         if self.conditions is not None and self.conditions.outside_training:
             return "the zenith angle is outside the training's range: shape alerts are held"
         if self.quality.outside_training:
             return "many events are outside the training's feature ranges: shape alerts are held"
-        return None
-
-    def shape_held(self, level: ReferenceLevel | None) -> str | None:
-        """Why the response cannot be trusted with the spectrum's shape, if so."""
-        if (reason := self.outside_training()) is not None:
-            return reason
-        if abs(self._airmass_change(level)) > airmass.SAME_AIRMASS:
+        if abs(self._airmass_change()) > airmass.SAME_AIRMASS:
             return (
                 "the zenith angle is not the baseline's, and no response follows it: "
                 "only large flares can be found"
             )
         return None
 
-    def notes(self, level: ReferenceLevel | None, time: float) -> list[str]:
-        held = self.shape_held(level)
+    def notes(self, time: float) -> list[str]:
+        held = self.shape_held()
         return ([held] if held else []) + self.quality.notes(time)
 
-    def sky_allowance(self, level: ReferenceLevel, recent: list[OnOffDataset]) -> float:
-        """A further factor on the tolerated signal, for a kinder sky than the baseline's."""
-        allowance = airmass.allowance(self._airmass_change(level))
-        if not (level.origin == "learned" and self.learner.may_be_cloudy and recent):
-            return allowance
-        latest = recent[-8:]  # about a minute
-        return max(allowance, *(self.learner.clearing(total(x)) for x in (latest, latest[-1:])))
+    def sky_allowance(self) -> float:
+        """A further factor on the tolerated signal, for a zenith angle that nothing follows."""
+        return airmass.allowance(self._airmass_change())
 
     def end_night(self) -> None:
+        self.history.end_night()
         self.quality = Quality()
 
     def change_cells(self) -> None:
-        self.conditions, self.learner, self.quality = (
-            None,
-            Learner(self.learner.baseline),
-            Quality(),
-        )
+        """The history's blocks have no cells, and stay."""
+        self.history.slices = None
+        self.history.close_block()
+        self.conditions, self.quality = None, Quality()
 
-    def _airmass_change(self, level: ReferenceLevel | None) -> float:
-        then = None if level is None else level.baseline.log_airmass
+    @property
+    def _airmass_step(self) -> int:
+        return round(self.log_airmass / airmass.SAME_AIRMASS)
+
+    def _airmass_change(self) -> float:
+        then = None if self.level is None else self.level.baseline.log_airmass
         return 0.0 if then is None else self.log_airmass - then
+
+    def _learn(self, with_tonight: bool) -> Learned | None:
+        """Tonight's blocks count only while the earlier nights are few."""
+        history, conditions = self.history, self.conditions
+        if conditions is None:
+            return None
+        nights = [n.blocks for name, n in sorted(history.nights.items()) if name != history.tonight]
+        earlier, kind = len(nights), conditions.response.kind
+        usable = sum(any(b.kind == kind and not b.flaring for b in blocks) for blocks in nights)
+        if with_tonight and usable < FEW_NIGHTS and history.tonight in history.nights:
+            nights.append(history.nights[history.tonight].blocks)
+        key = nights, earlier, conditions.cells, self._airmass_step
+        if key != self._learned_from:
+            log_airmass = self._airmass_step * airmass.SAME_AIRMASS
+            self._learned_from = key
+            self._learned = learn_from(nights, earlier, conditions, log_airmass)
+        return self._learned

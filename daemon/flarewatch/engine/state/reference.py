@@ -4,8 +4,12 @@ from typing import Any
 
 from csea.arrays import Floats
 from csea.response import ResponseKind
+from flarewatch.data.nights import evening
 from flarewatch.engine.conditions import Conditions
+from flarewatch.engine.dataset import OnOffDataset
+from flarewatch.engine.reference import Baseline as WorkingBaseline
 from flarewatch.engine.reference import Reference
+from flarewatch.engine.reference.history import History as WorkingHistory
 from flarewatch.engine.reference.quality import Quality
 from flarewatch.engine.state.codec import (
     Codec,
@@ -15,6 +19,7 @@ from flarewatch.engine.state.codec import (
     copy_as,
     disposable_of_format_1,
 )
+from flarewatch.engine.state.history import Block, load_block, pack, save_block, unpack
 
 QUALITY_ALGORITHM = "ADWIN 1"
 
@@ -30,35 +35,67 @@ class Baseline(Stored):
     log_airmass: float | None
 
 
-class Learner(Stored):
-    baseline: Baseline | None
-    past: Dataset | None
-    dim: Dataset | None
-    steady_sky: bool
-    moonlit: bool
-    waiting: Dataset | None
-    current: Dataset | None
-    unfitted: float
-    last: Dataset | None
+class History(Stored):
+    """Only what has not been given out as a chunk. A night that is None has been deleted."""
+
+    changed: dict[str, bytes | None]
+    tonight: str | None
+    slices: Dataset | None
+    growing: Block | None
+    flaring: bool
 
 
 class State(Stored):
     conditions: Conditions | None
     log_airmass: float
-    learner: Learner
+    history: History
+    inherited: Baseline | None
     quality: Disposable
+    unsorted: list[Dataset]  # what release 0.1.0 learned from, until it has become blocks
 
 
 def save(reference: Reference, codec: Codec) -> State:
-    return copy_as(State, reference, quality=codec.disposable(QUALITY_ALGORITHM, reference.quality))
+    kept = reference.history
+    nights = {name: kept.nights.get(name) for name in kept.changed}
+    stored = History(
+        {name: night and pack(night) for name, night in nights.items()},
+        kept.tonight,
+        kept.slices and copy_as(Dataset, kept.slices),
+        kept.growing and save_block(kept.growing),
+        kept.flaring,
+    )
+    inherited = reference.inherited and copy_as(Baseline, reference.inherited)
+    quality = codec.disposable(QUALITY_ALGORITHM, reference.quality)
+    return State(reference.conditions, reference.log_airmass, stored, inherited, quality, [])
 
 
 def load(state: State, codec: Codec) -> Reference:
+    stored = state.history
+    kept = WorkingHistory(
+        {name: unpack(chunk) for name, chunk in stored.changed.items() if chunk},
+        stored.tonight,
+        stored.slices and copy_as(OnOffDataset, stored.slices),
+        stored.growing and load_block(stored.growing),
+        changed=list(stored.changed),
+    )
+    if not codec.other_model:
+        for dataset in state.unsorted:
+            if (night := evening(dataset.stop)) != kept.tonight:
+                kept.begin_night(night)
+            kept.add(copy_as(OnOffDataset, dataset))
+    kept.flaring = stored.flaring
+    inherited = state.inherited and copy_as(WorkingBaseline, state.inherited)
     quality = codec.revive(state.quality, QUALITY_ALGORITHM, Quality)
-    return copy_as(Reference, state, quality=quality)
+    return Reference(state.conditions, state.log_airmass, kept, inherited, quality)
 
 
 def from_format_1(detector: dict[str, Any]) -> dict[str, Any]:
-    quality = disposable_of_format_1("ADWIN 1", detector["quality"])
-    kept = {name: detector[name] for name in ("conditions", "log_airmass")}
-    return kept | {"learner": {"last": None} | detector["learner"], "quality": quality}
+    learner = detector["learner"]
+    nothing = dict.fromkeys(("tonight", "slices", "growing"))
+    return {
+        **{name: detector[name] for name in ("conditions", "log_airmass")},
+        "history": {"changed": {}, "flaring": detector["episode"] is not None, **nothing},
+        "inherited": learner["baseline"],
+        "quality": disposable_of_format_1("ADWIN 1", detector["quality"]),
+        "unsorted": [learner[name] for name in ("past", "waiting", "current") if learner[name]],
+    }

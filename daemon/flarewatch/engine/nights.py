@@ -1,0 +1,125 @@
+"""A stream's latest nights: which runs belong to each, and when it is over."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from flarewatch.data.nights import DAY, NIGHT_GAP, evening
+from flarewatch.engine.dataset import OnOffDataset, total
+from flarewatch.engine.steps import RunClosed
+
+MOST_NIGHTS = 3  # tonight, and others that late data or a wrong clock may still return to
+SEPARATE_RUNS = 3  # the latest of a night, so that bad data in them cost no others
+REAL_NIGHT = 600.0  # seconds that a wrong clock is unlikely to fill
+
+
+class NightSum(Struct, dict=True):
+    """The runs of one night so far.
+
+    Attributes:
+        first: The time that it was first known by, which gives it its name and id.
+        runs: The data of its closed runs, the older ones added up.
+        observations: Those that are still open.
+        published: Whether its record has been given out since it last changed.
+    """
+
+    first: float
+    start: float
+    stop: float
+    runs: list[OnOffDataset] = []
+    observations: list[str] = []
+    dropped: dict[str, int] = {}
+    quality: list[str] = []
+    published: bool = False
+
+    def __post_init__(self) -> None:
+        self.name = evening(self.first)
+
+    @property
+    def dataset(self) -> OnOffDataset | None:
+        return total(self.runs) if self.runs else None
+
+    def takes(self, observation: str, time: float) -> bool:
+        near = self.start - NIGHT_GAP < time < self.stop + NIGHT_GAP
+        return near and (observation in self.observations or time < self.start + DAY)
+
+
+class Nights(Struct):
+    """The open nights, and the last one that is over."""
+
+    nights: list[NightSum] = []
+
+    @property
+    def last_live(self) -> float | None:
+        return max((night.stop for night in self.nights), default=None)
+
+    def update(self, observation: str, start: float, stop: float, late: bool = False) -> NightSum:
+        """The night of a slice or run, which now holds its observation as open."""
+        for night in reversed(self.nights):
+            if night.takes(observation, start):
+                break
+        else:
+            night = NightSum(start, start, stop)
+            self.nights.append(night)
+        if late:
+            return night
+        if observation not in night.observations:
+            self._release(observation)
+            night.observations.append(observation)
+        night.start, night.stop = min(night.start, start), max(night.stop, stop)
+        night.published = False
+        return night
+
+    def close_run(self, run: RunClosed, dataset: OnOffDataset | None) -> None:
+        if run.stop > run.start:
+            holding = (night for night in self.nights if run.observation in night.observations)
+            night = next(holding, None) or self.update(run.observation, run.start, run.start)
+            night.dropped = dict(Counter(night.dropped) + Counter(run.dropped))
+            self._note(night, *run.quality, *filter(None, [run.unusable]))
+            if dataset is not None:
+                if night.runs and night.runs[0].conditions.cells != dataset.conditions.cells:
+                    night.runs = []
+                night.runs.append(dataset.compacted(1))
+                if len(night.runs) > SEPARATE_RUNS:
+                    night.runs[:2] = [(night.runs[0] + night.runs[1]).compacted(1)]
+        self._release(run.observation)
+
+    def take_finished(self, time: float) -> list[NightSum]:
+        """Those that are over at this time and have not been published as they are now."""
+        finished = [
+            night
+            for night in self.nights
+            if not (night.published or night.observations)
+            and (time >= night.stop + NIGHT_GAP or len(self.nights) > MOST_NIGHTS)
+        ]
+        for night in finished:
+            night.published = True
+            if night.runs:
+                night.runs = [total(night.runs).compacted(1)]
+        if len(self.nights) > 1 and self.nights[-1].stop - self.nights[-1].start >= REAL_NIGHT:
+            self.nights = [n for n in self.nights[:-1] if not n.published] + self.nights[-1:]
+        elif len(self.nights) > MOST_NIGHTS and self.nights[0].published:
+            del self.nights[0]
+        return finished
+
+    def disown(self, start: float, stop: float, reason: str) -> None:
+        for night in self.nights:
+            good = [run for run in night.runs if not run.overlaps(start, stop)]
+            if len(good) < len(night.runs):
+                night.runs, night.published = good, False
+                self._note(night, f"runs with bad data are left out: {reason}")
+
+    def change_cells(self) -> None:
+        """A night goes on as another one, since its counts no longer add."""
+        self.nights = [night for night in self.nights if not night.published]
+        for night in self.nights:
+            night.runs = []
+
+    def _release(self, observation: str) -> None:
+        for night in self.nights:
+            if observation in night.observations:
+                night.observations.remove(observation)
+
+    @staticmethod
+    def _note(night: NightSum, *notes: str) -> None:
+        night.quality = list(dict.fromkeys([*night.quality, *notes]))
