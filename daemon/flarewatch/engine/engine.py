@@ -15,13 +15,14 @@ from flarewatch.data.messages import EARLIEST_TIME, LATEST_TIME, Events, Message
 from flarewatch.data.names import plain_name
 from flarewatch.data.records import Record, State, Status
 from flarewatch.engine import state, steps
+from flarewatch.engine.accumulation import Accumulation
 from flarewatch.engine.context import Context
 from flarewatch.engine.field import FieldAnalysis, FieldSettings
 from flarewatch.engine.intake import Intake
 from flarewatch.engine.naming import StreamNames
 from flarewatch.engine.reference import Baseline
 from flarewatch.engine.spectra import ContributionLog, Contributions
-from flarewatch.engine.stream import Accumulation, StreamAnalysis
+from flarewatch.engine.stream import StreamAnalysis
 
 MAX_STREAMS = 10_000
 MAX_NAME_LENGTH = 200
@@ -202,7 +203,6 @@ class Engine:
             state.history.restore(analysis, history or {})
             if other_model:
                 analysis.change_cells(stream.context)
-            analysis.recall_latest_window(stream.context)
             self._analysed[key] = None
         # Release 0.1.0 could keep one source under two spellings. The one in use carries on.
         twin = self.streams.get(self.stream_of(key))
@@ -210,6 +210,13 @@ class Engine:
         if twin is None or _latest_time(twin) <= _latest_time(stream):
             self._names.add(key)
         return key
+
+    def join(self, saved: bytes, before: bytes | None) -> None:
+        """Add what another engine has learned of a telescope's fields, since the state `before`."""
+        key, stages, _ = state.unpack(saved, self._model)
+        earlier = None if before is None else state.unpack(before, self._model)[1].field
+        assert stages.field is not None
+        self._fields.setdefault(key, FieldAnalysis()).join(stages.field, earlier or FieldAnalysis())
 
     def reset(self, key: StreamKey, history: Mapping[str, bytes]) -> None:
         """Start a stream afresh, with nothing but this history."""
@@ -245,9 +252,12 @@ class Engine:
             self._changed.add(field_key)
         for step in made:
             update = field.update(settings, key.target, step)
+            new: list[Record] = []
             for name, passed in update.steps:
                 source = key if name == key.target else self.stream_of(key._replace(target=name))
-                records += self._analyse_source(source, passed)
+                new += self._analyse_source(source, passed)
+            if new:  # A map goes first, so that it is there when its alert is shown.
+                records += [*field.alert_maps(settings, key.target, step, new), *new]
             records += update.records
         return records
 

@@ -6,7 +6,7 @@ from enum import Enum
 from msgspec import Struct, field
 
 from flarewatch.data.messages import IMPLAUSIBLE_MEDIAN_ENERGY
-from flarewatch.engine.intake.observation import Observation
+from flarewatch.engine.intake.observation import LONGEST_SILENCE, Observation
 from flarewatch.engine.intake.rates import IMPOSSIBLE, LONGEST_LULL, SUSPICIOUS, EventRate
 from flarewatch.engine.intake.sequence import EventSequence
 from flarewatch.engine.intake.slices import OFF, ON, OpenSlice
@@ -69,12 +69,14 @@ class LiveTime(Struct):
         rates: Of the ON and of the OFF events. Events with directions count as OFF.
         has_off: Whether any OFF event has come.
         first_event: The time of the stream's first event.
+        latest: That of the latest ON and OFF event that was judged.
         energies, implausible: The latest events, and those that look like GeV; both fade.
     """
 
     rates: list[EventRate] = field(default_factory=lambda: [EventRate(), EventRate()])
     has_off: bool = False
     first_event: float = math.inf
+    latest: list[float] = field(default_factory=lambda: [0.0, 0.0])
     energies: float = 0.0
     implausible: float = 0.0
 
@@ -112,11 +114,17 @@ class LiveTime(Struct):
         for region, n in enumerate(piece.seen):
             if n:
                 first, last = piece.first[region], piece.last[region]
-                lull = slot.observation.good_seconds(slot.sequence.handed[region], first)
+                before = slot.sequence.handed[region]
+                if (
+                    slot.observation.run is None
+                    and 0 < first - self.latest[region] < LONGEST_SILENCE
+                ):
+                    before = self.latest[region]  # Ticks may have ended a sequence in this lull.
+                lull = slot.observation.good_seconds(before, first)
                 if region == OFF:  # An outage says nothing of the background; a source can fade.
                     lull = min(lull, self.rates[OFF].longest_lull())
                 self.rates[region].update(n, max(lull, 0), last - first)
-                slot.sequence.handed[region] = last
+                slot.sequence.handed[region] = self.latest[region] = last
         self.energies += sum(piece.seen)
         fading = min(ENERGY_MEMORY / max(self.energies, 1), 1)
         self.energies *= fading

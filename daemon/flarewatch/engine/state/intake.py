@@ -68,6 +68,7 @@ class LiveTime(Stored):
     rates: list[EventRate]
     has_off: bool
     first_event: float
+    latest: list[float]
     energies: float
     implausible: float
 
