@@ -1,4 +1,4 @@
-"""`publish`, `run` and `check`."""
+"""`publish`, `run`, `check`, and the commands on a daemon's state."""
 
 import signal
 from pathlib import Path
@@ -9,8 +9,13 @@ import typer
 from flarewatch.data.errors import InputError
 
 commands = typer.Typer()
+streams = typer.Typer(help="List, reset or forget a daemon's streams.", no_args_is_help=True)
+commands.add_typer(streams, name="streams")
 
 ConfigPath = Annotated[Path, typer.Option(metavar="TOML", help="The configuration file.")]
+Telescope = Annotated[str, typer.Argument(metavar="TELESCOPE")]
+Target = Annotated[str, typer.Argument(metavar="TARGET")]
+Backup = Annotated[Path, typer.Argument(metavar="FILE")]
 
 
 @commands.command()
@@ -53,3 +58,53 @@ def check(config: ConfigPath) -> None:
 
     for finding in checks.check(config):
         print(f"ok  {finding}", flush=True)
+
+
+@streams.command("list")
+def list_streams(config: ConfigPath) -> None:
+    """Show each stream as it was last saved."""
+    from flarewatch.service import maintenance
+
+    rows = [maintenance.HEADINGS, *maintenance.list_streams(config)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+@streams.command()
+def reset(telescope: Telescope, target: Target, config: ConfigPath) -> None:
+    """Drop a stream's open runs, windows, evidence and episode. Its history stays."""
+    _command(config, "reset", telescope, target)
+
+
+@streams.command()
+def forget(telescope: Telescope, target: Target, config: ConfigPath) -> None:
+    """Remove a stream and its history. Its published records stay."""
+    _command(config, "forget", telescope, target)
+
+
+def _command(config: Path, verb: str, telescope: str, target: str) -> None:
+    from flarewatch.data.messages import StreamKey
+    from flarewatch.data.names import stream_name
+    from flarewatch.service import maintenance
+    from flarewatch.service.commands import Forget, Reset
+
+    kind = Reset if verb == "reset" else Forget
+    stream = maintenance.send(config, kind, StreamKey(telescope, target))
+    print(f"The daemon will {verb} {stream_name(*stream)} when it reads this command.")
+
+
+@commands.command()
+def backup(file: Backup, config: ConfigPath) -> None:
+    """Write a daemon's state and history into a file. The daemon may be running."""
+    from flarewatch.service import maintenance
+
+    print(f"Saved {maintenance.back_up(config, file)} stream(s) in {file}.")
+
+
+@commands.command()
+def restore(file: Backup, config: ConfigPath) -> None:
+    """Replace a stopped daemon's state by a backup, or by the state of a replay."""
+    from flarewatch.service import maintenance
+
+    print(f"Restored {maintenance.restore(config, file)} stream(s).")

@@ -7,6 +7,8 @@ from msgspec import Meta
 
 from flarewatch.config.section import Section
 
+Url = Annotated[str, Meta(pattern=r"^https?://[^\s<>|]+$", max_length=1000)]
+
 
 class Notices(Section, frozen=True):
     """The webhook's URL is a secret, so it may also come from a file or the environment."""
@@ -15,7 +17,8 @@ class Notices(Section, frozen=True):
     webhook_file: Path | None = None
     webhook_env: str | None = None  # the name of a variable
     format: Literal["json", "slack", "gcn"] = "json"
-    link: Annotated[str, Meta(pattern=r"^https?://[^\s<>|]+$", max_length=1000)] | None = None
+    link: Url | None = None
+    page: Url | None = None  # where readers reach the live page; None: at metrics.listen
     timeout: Annotated[float, Meta(gt=0, le=60)] = 10  # seconds
 
     def __post_init__(self) -> None:

@@ -2,6 +2,6 @@
 
 from flarewatch.notices.gcn import Tense, gcn_notice
 from flarewatch.notices.outbox import Notifier
-from flarewatch.notices.webhook import webhook_url
+from flarewatch.notices.webhook import tense_of, webhook_url
 
-__all__ = ["Notifier", "Tense", "gcn_notice", "webhook_url"]
+__all__ = ["Notifier", "Tense", "gcn_notice", "tense_of", "webhook_url"]

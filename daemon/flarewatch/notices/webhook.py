@@ -3,29 +3,46 @@
 import html
 import os
 import re
+import socket
+import threading
+import time
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from flarewatch.config.notices import Notices
 from flarewatch.data.errors import InputError
-from flarewatch.data.records import Alert
+from flarewatch.data.records import Alert, unix_time
 from flarewatch.notices.gcn import Tense, gcn_notice
 from flarewatch.notices.wording import describe
 
 PREFIXES: dict[Tense, str] = {
     "current": "",
-    "archival": "[ARCHIVAL, a replay of past data] ",
+    "archival": "[ARCHIVAL, from past data] ",
     "test": "[TEST, no real flare] ",
 }
 URL = re.compile(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?([/?][!-~]*)?", re.ASCII | re.I)
 UNACCEPTABLE_BODY = (400, 413, 422)
+CURRENT_SECONDS = 86400.0  # the oldest alert that anyone could still act on
+
+
+def tense_of(alert: Alert) -> Tense:
+    """A backlog or a late file can raise an alert long after the fact."""
+    return "current" if time.time() - unix_time(alert.time) < CURRENT_SECONDS else "archival"
 
 
 class Notice(msgspec.Struct, kw_only=True):
+    """An alert on its way out.
+
+    Attributes:
+        page: The address of its episode on the live page.
+    """
+
     alert: Alert
     tense: Tense
     created: str
+    page: str | None = None
 
     @property
     def id(self) -> str:
@@ -33,11 +50,11 @@ class Notice(msgspec.Struct, kw_only=True):
 
 
 class DeliveryError(Exception):
-    """`final` is set where sending the same notice again cannot help."""
+    """`refused` is set where the receiver objects to this notice, and might take the next."""
 
-    def __init__(self, cause: str, final: bool = False, retry_after: float = 0) -> None:
+    def __init__(self, cause: str, refused: bool = False, retry_after: float = 0) -> None:
         super().__init__(cause)
-        self.final = final
+        self.refused = refused
         self.retry_after = retry_after
 
 
@@ -66,21 +83,58 @@ def webhook_url(settings: Notices) -> str | None:
 
 def body(notice: Notice, settings: Notices) -> dict[str, Any]:
     if settings.format == "gcn":
-        return gcn_notice(notice.alert, notice.tense, notice.created)
-    text = PREFIXES[notice.tense] + describe(notice.alert)
+        return gcn_notice(notice.alert, notice.tense, notice.created, notice.page)
+    prefix = PREFIXES[notice.tense]
     if settings.format == "json":
-        extras = {"tense": notice.tense, "text": text, "link": settings.link}
-        return msgspec.to_builtins(notice.alert) | extras
+        extras = {"tense": notice.tense, "text": prefix + describe(notice.alert, notice.page)}
+        links = {"link": settings.link or notice.page, "page": notice.page}
+        return msgspec.to_builtins(notice.alert) | extras | links
     # In a code block no markup applies and no @name rings, unless the text itself closes the block.
-    text = html.escape(text.replace("`", "'"), quote=False)
-    link = f"\n<{html.escape(settings.link, quote=False)}|Plots>" if settings.link else ""
-    return {"text": f"```\n{text}\n```{link}", "unfurl_links": False}
+    text = html.escape((prefix + describe(notice.alert)).replace("`", "'"), quote=False)
+    named = (("Episode", notice.page), ("Plots", settings.link))
+    lines = [f"<{html.escape(url, quote=False)}|{name}>" for name, url in named if url]
+    return {"text": "\n".join([f"```\n{text}\n```", *lines]), "unfurl_links": False}
 
 
 def post(url: str, notice: Notice, settings: Notices) -> None:
-    """Send once, or raise `DeliveryError`."""
+    """Send once within the time-out, or raise `DeliveryError`."""
+    # A socket's own time-out starts anew with each byte, and does not cover the name's look-up.
+    connections: list[Any] = []
+    failures: list[DeliveryError] = []
+
+    def attempt() -> None:
+        try:
+            _post(url, notice, settings, connections)
+        except DeliveryError as failure:
+            failures.append(failure)
+        except Exception as failure:  # silence here would count as a delivery
+            failures.append(DeliveryError(f"it cannot be worded ({type(failure).__name__})", True))
+
+    sender = threading.Thread(target=attempt, daemon=True)
+    sender.start()
+    sender.join(settings.timeout)
+    if sender.is_alive():
+        for connection in connections:
+            with suppress(OSError, AttributeError):  # not yet, or no longer, connected
+                connection.sock.shutdown(socket.SHUT_RDWR)
+        raise DeliveryError(f"no answer within {settings.timeout:g} s")
+    if failures:
+        raise failures[0]
+
+
+def _post(url: str, notice: Notice, settings: Notices, connections: list[Any]) -> None:
     from http.client import HTTPException
     from urllib import error, parse, request
+
+    class Tracked(request.HTTPHandler, request.HTTPSHandler):
+        """Notes its connection, so that it can be cut."""
+
+        def do_open(self, kind: Any, *arguments: Any, **options: Any) -> Any:
+            def connect(*address: Any, **more: Any) -> Any:
+                connections.append(kind(*address, **more))
+                return connections[-1]
+
+            return super().do_open(connect, *arguments, **options)
 
     class NoRedirects(request.HTTPRedirectHandler):
         """urllib would follow with a GET, drop the notice, and report success."""
@@ -95,13 +149,13 @@ def post(url: str, notice: Notice, settings: Notices) -> None:
     }
     message = request.Request(url, msgspec.json.encode(body(notice, settings)), headers)
     try:
-        request.build_opener(NoRedirects).open(message, timeout=settings.timeout).close()
+        request.build_opener(NoRedirects, Tracked).open(message, timeout=settings.timeout).close()
     except error.HTTPError as answer:
         answer.close()
         wait = answer.headers.get("Retry-After", "")
         raise DeliveryError(
             f"it answered HTTP {answer.code}",
-            final=answer.code in UNACCEPTABLE_BODY,
+            refused=answer.code in UNACCEPTABLE_BODY,
             retry_after=float(wait) if wait.isdecimal() else 0,
         ) from None
     except OSError as failure:

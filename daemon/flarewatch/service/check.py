@@ -36,7 +36,7 @@ def check(path: Path) -> Iterator[str]:
         check_writable(config.output)
         yield f"output: {config.output} is writable"
     try:
-        with serving(config.metrics, Monitor()):
+        with serving(config.metrics, Monitor(), None):
             yield f"metrics: {config.metrics.listen} is free"
     except InputError as error:
         if getattr(error.__cause__, "errno", None) != errno.EADDRINUSE:
@@ -50,12 +50,14 @@ def check(path: Path) -> Iterator[str]:
         raise InputError(f"{config.watch}: not a readable folder. Check `watch`.")
 
 
-def check_writable(folder: Path) -> None:
+def check_writable(folder: Path, may_be_full: bool = False) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
             trial.write(b"\n")
     except OSError as error:
+        if may_be_full and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return
         raise InputError(
             f"{folder}: cannot be written: {error.strerror}. "
             "Check `output`, its permissions and the free space."

@@ -11,10 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from flarewatch.service import systemd
 from flarewatch.service.check import check_writable
+from flarewatch.service.core import Service
+from flarewatch.service.folder_state import FolderState
 from flarewatch.service.http import serving
 from flarewatch.service.kafka.consume import consume
-from flarewatch.service.station import Station
-from flarewatch.service.watch import Watcher
+from flarewatch.service.watch import FolderLoop
 
 log = logging.getLogger(__name__)
 
@@ -22,26 +23,29 @@ log = logging.getLogger(__name__)
 def run(path: Path) -> None:
     """Until SIGTERM or SIGINT."""
     systemd.start_logging()
-    with closing(Station(path)) as station, serving(station.config.metrics, station.monitor):
+    with closing(Service(path)) as service:
+        config = service.config
 
         def stop(*_: object) -> None:
-            station.stopping = True
+            service.stopping = True
             systemd.notify("STOPPING=1")
 
         def reload(*_: object) -> None:
-            station.reload_wanted = True
+            service.reload_wanted = True
 
         signal.signal(signal.SIGTERM, stop)
         signal.signal(signal.SIGINT, stop)
         signal.signal(signal.SIGHUP, reload)
-        if station.config.output is not None:
-            check_writable(station.config.output)
-        tune_process()
-        log.info("Started with %s; metrics on %s", path, station.config.metrics.listen)
-        if station.config.watch is None:
-            consume(station)
-        else:
-            Watcher(station).run()
+        if config.output is not None:
+            check_writable(config.output, may_be_full=True)
+        with serving(config.metrics, service.monitor, config.output):
+            tune_process()
+            log.info("Started with %s; see http://%s/", path, config.metrics.listen)
+            if config.watch is None or config.output is None:
+                consume(service)
+            else:
+                with FolderState(config.output).locked() as state:
+                    FolderLoop(service, state).run()
     log.info("Stopped")
 
 

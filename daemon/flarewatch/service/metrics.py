@@ -1,19 +1,33 @@
 """What Prometheus sees. A series whose subject has gone vanishes with it."""
 
+import math
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, field
-from typing import NamedTuple, get_args
+from typing import get_args
 
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from flarewatch.data.messages import StreamKey
-from flarewatch.data.records import Alert, AlertType, Record, Run, State, Status, Window, unix_time
+from flarewatch.data.records import (
+    Alert,
+    AlertType,
+    Night,
+    Record,
+    SkyMap,
+    State,
+    Status,
+    Window,
+    unix_time,
+)
+from flarewatch.service.problems import Kind, Problems
 
 HEALTHY_SECONDS = 30
+MAX_STREAMS_SHOWN = 1000  # those with an episode, and then those with the most events
 WINDOW_LIFE = 600  # seconds for which a window is shown, beyond its step
 ENERGY_EDGES = np.arange(-6, 9) / 4  # log10(E / TeV)
 STREAM_LABELS = ("telescope", "target")
@@ -34,61 +48,122 @@ WINDOW_GAUGES: dict[str, tuple[str, Callable[[Window], float | None]]] = {
 }
 STATUS_GAUGES = {
     "in_run": ("in_run", "1 between a run's start and stop messages"),
-    "event_timestamp_seconds": ("clock", "Newest event time that was believed"),
+    "event_timestamp_seconds": ("clock", "Newest event time that was accepted"),
     "evidence": ("evidence", "Statistic of the sequential test, in nats"),
     "evidence_threshold": ("evidence_threshold", "Evidence at which an alert is raised"),
 }
+NIGHT_GAUGES: dict[str, tuple[str, Callable[[Night], float | None]]] = {
+    "stop_timestamp_seconds": ("Its end, in event time", lambda n: unix_time(n.stop)),
+    "livetime_seconds": ("Its live time", lambda n: n.livetime),
+    "significance": ("Li & Ma significance", lambda n: n.significance),
+    "flux": ("Flux above 1 TeV, in cm-2 s-1", lambda n: n.flux),
+    "flux_error": ("Standard error of the flux", lambda n: n.flux_error),
+}
 
 
-class Seen(NamedTuple):
-    status: Status
-    heard: float  # monotonic
+@dataclass(eq=False)
+class Series:
+    """One stream's values.
+
+    Attributes:
+        heard: The monotonic time of its last message; None for a source in another's field.
+        inherited: The counts that it was restored with. Prometheus takes any fall of a counter
+            for a restart from zero, so counters start there and never fall.
+    """
+
+    status: Status | None = None
+    heard: float | None = None
+    inherited: Counter[str | None] = field(default_factory=Counter)
+    events: Counter[str | None] = field(default_factory=Counter)  # by the reason for dropping them
+    published: Counter[str] = field(default_factory=Counter)
+    window: Window | None = None
+    window_expiry: float = 0.0
+    night: Night | None = None
+    map_peak: float | None = None
 
 
 @dataclass(eq=False)
 class Monitor:
-    """The loop writes here, and the HTTP server's threads read; they never touch the engine."""
+    """The loop writes here, and the HTTP server's threads read; they never touch the engine.
+
+    Attributes:
+        version: Rises whenever the live page has something new to show.
+    """
 
     alive_at: float = -np.inf
     partitions: int | None = None
     lag_messages: int | None = None
     lag_seconds: float | None = None
+    free_bytes: int | None = None
     dead_letters: int = 0
     notices_pending: int = 0
     reload_failed: bool = False
-    streams: dict[StreamKey, Seen] = field(default_factory=dict)
-    _windows: dict[StreamKey, tuple[Window, float]] = field(default_factory=dict)
-    _published: Counter[tuple[StreamKey, str]] = field(default_factory=Counter)
+    version: int = 0
+    problems: Problems = field(default_factory=Problems)
+    statuses: Mapping[StreamKey, Status] = field(default_factory=dict)
+    _series: dict[StreamKey, Series] = field(default_factory=lambda: defaultdict(Series))
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def healthy(self) -> bool:
-        return time.monotonic() < self.alive_at + HEALTHY_SECONDS
+        """Whether the loop turns, reaches its input and can commit."""
+        turning = time.monotonic() < self.alive_at + HEALTHY_SECONDS
+        return turning and "commit" not in self.problems.present
 
-    def count(self, record: Record, step: float) -> None:
-        stream = StreamKey(record.telescope, record.target)
+    def inherit(self, stream: StreamKey, status: Status) -> None:
         with self._lock:
-            if isinstance(record, Alert):
-                self._published[stream, record.type] += 1
-            elif not isinstance(record, Run):
-                self._published[stream, "window"] += 1
-                self._windows[stream] = record, time.monotonic() + step + WINDOW_LIFE
+            self._series[stream].inherited = _event_counts(status)
+
+    def show(self, statuses: Mapping[StreamKey, Status], heard: Mapping[StreamKey, float]) -> None:
+        """Streams that are not among these lose their series."""
+        with self._lock:
+            self.statuses = statuses
+            for stream in self._series.keys() - statuses.keys():
+                del self._series[stream]
+            for stream, status in statuses.items():
+                series = self._series[stream]
+                series.status, series.heard = status, heard.get(stream)
+                series.events |= _event_counts(status) - series.inherited
+
+    def count(self, records: Iterable[Record], step: float) -> None:
+        with self._lock:
+            for record in records:
+                series = self._series[StreamKey(record.telescope, record.target)]
+                if isinstance(record, Alert):
+                    series.published[record.type] += 1
+                    series.published["find"] += (
+                        record.type == "initial" and "field" in record.triggers
+                    )
+                elif isinstance(record, Night):
+                    series.night = record
+                elif isinstance(record, Window):
+                    series.published["window"] += 1
+                    series.window = record
+                    series.window_expiry = time.monotonic() + step + WINDOW_LIFE
+                elif isinstance(record, SkyMap) and record.alert is None:
+                    values = [x for row in record.significance for x in row if x is not None]
+                    series.map_peak = max(values, default=None)
 
     def collect(self) -> list[Metric]:
         with self._lock:
-            streams = self.streams if self.healthy else {}
-            return [*self._daemon(), *self._streams(streams), *self._latest_windows(streams)]
+            known = [(key, copy(s), s.status) for key, s in self._series.items() if s.status]
+        if len(known) > MAX_STREAMS_SHOWN:
+            known.sort(key=lambda each: (each[2].episode is None, -each[2].accepted))
+        shown = known[:MAX_STREAMS_SHOWN] if self.healthy else []
+        return [*self._daemon(), *_streams(shown), *_latest_records(shown)]
 
     def _daemon(self) -> Iterator[Metric]:
         live = {
             "partitions": (self.partitions, "Partitions that this daemon owns"),
+            "streams": (len(self.statuses), "Streams on this daemon"),
             "lag_messages": (self.lag_messages, "Messages not yet read"),
             "lag_seconds": (self.lag_seconds, "How long the oldest of them has waited, at least"),
         }
         gauges = {
-            "healthy": (self.healthy, "1 while the loop runs and reaches its input"),
+            "healthy": (self.healthy, "1 while the loop runs, reaches its input and commits"),
             "notices_pending": (self.notices_pending, "Notices that wait for the webhook"),
             "reload_failed": (self.reload_failed, "1 if the last SIGHUP was refused"),
+            "output_free_bytes": (self.free_bytes, "Free space for the result files"),
         }
         for name, (value, meaning) in (gauges | (live if self.healthy else {})).items():
             if value is not None:
@@ -96,58 +171,86 @@ class Monitor:
         yield CounterMetricFamily(
             "flarewatch_dead_letters", "Messages or files refused", self.dead_letters
         )
+        present = GaugeMetricFamily("flarewatch_problem", "1 while it lasts", labels=["kind"])
+        total = CounterMetricFamily("flarewatch_problems", "Problems so far", labels=["kind"])
+        for kind in get_args(Kind):
+            present.add_metric([kind], kind in self.problems.present)
+            total.add_metric([kind], self.problems.counts[kind])
+        yield from (present, total)
 
-    def _streams(self, streams: dict[StreamKey, Seen]) -> Iterator[Metric]:
-        state = _gauge("stream_state", "1 for the state that the stream is in", "state")
-        silence = _gauge("stream_silence_seconds", "Time since its last message")
-        accepted = _counter("events", "Events that entered the analysis")
-        dropped = _counter("events_dropped", "Events left out", "reason")
-        windows = _counter("windows", "Windows published")
-        alerts = _counter("alerts", "Alerts published", "type")
-        for stream, (status, heard) in streams.items():
-            for name in get_args(State):
-                state.add_metric([*stream, name], status.state == name)
-            silence.add_metric(stream, time.monotonic() - heard)
-            accepted.add_metric(stream, status.accepted)
-            # A counter must start at zero for Prometheus to see its first rise.
-            for reason, count in ({"late": 0} | status.dropped).items():
+
+Shown = list[tuple[StreamKey, Series, Status]]
+
+
+def _event_counts(status: Status) -> Counter[str | None]:
+    counts: Counter[str | None] = Counter(status.dropped)  # type: ignore[arg-type]
+    counts[None] = status.accepted
+    return counts
+
+
+def _streams(shown: Shown) -> Iterator[Metric]:
+    state = _gauge("stream_state", "1 for the state that the stream is in", "state")
+    silence = _gauge("stream_silence_seconds", "Time since its last message")
+    accepted = _counter("events", "Events that entered the analysis")
+    dropped = _counter("events_dropped", "Events left out", "reason")
+    windows = _counter("windows", "Windows published")
+    alerts = _counter("alerts", "Alerts published", "type")
+    finds = _counter("finds", "Episodes that the blind search opened")
+    for stream, series, status in shown:
+        for name in get_args(State):
+            state.add_metric([*stream, name], status.state == name)
+        if series.heard is not None:
+            silence.add_metric(stream, time.monotonic() - series.heard)
+        # A counter must start at zero for Prometheus to see its first rise.
+        for reason, count in ({None: 0, "late": 0} | series.events).items():
+            if reason is None:
+                accepted.add_metric(stream, count)
+            else:
                 dropped.add_metric([*stream, reason], count)
-            windows.add_metric(stream, self._published[stream, "window"])
-            for kind in get_args(AlertType):
-                alerts.add_metric([*stream, kind], self._published[stream, kind])
-        yield from (state, silence, accepted, dropped, windows, alerts)
-        for name, (attribute, meaning) in STATUS_GAUGES.items():
-            gauge = _gauge(f"stream_{name}", meaning)
-            for stream, seen in streams.items():
-                if (value := getattr(seen.status, attribute)) is not None:
-                    gauge.add_metric(stream, value)
-            yield gauge
+        windows.add_metric(stream, series.published["window"])
+        for kind in get_args(AlertType):
+            alerts.add_metric([*stream, kind], series.published[kind])
+        if series.published["find"]:
+            finds.add_metric(stream, series.published["find"])
+    yield from (state, silence, accepted, dropped, windows, alerts, finds)
+    for name, (attribute, meaning) in STATUS_GAUGES.items():
+        values = {stream: getattr(status, attribute) for stream, _, status in shown}
+        yield _gauge_of(f"stream_{name}", meaning, values)
 
-    def _latest_windows(self, streams: dict[StreamKey, Seen]) -> Iterator[Metric]:
-        windows = {
-            stream: window
-            for stream, (window, expiry) in self._windows.items()
-            if stream in streams and time.monotonic() < expiry
-        }
-        for name, (meaning, read) in WINDOW_GAUGES.items():
-            gauge = _gauge(f"window_{name}", f"Latest window: {meaning}")
-            for stream, window in windows.items():
-                if (value := read(window)) is not None and np.isfinite(value):
-                    gauge.add_metric(stream, value)
-            yield gauge
-        spectrum = _gauge(
-            "window_spectrum_ratio",
-            "Latest window: share of its gamma rays in the quarter decade above this energy",
-            "tev",
-        )
-        for stream, window in windows.items():
-            for tev, share in _shares(window):
-                spectrum.add_metric([*stream, tev], share)
-        yield spectrum
+
+def _latest_records(shown: Shown) -> Iterator[Metric]:
+    now = time.monotonic()
+    windows = {key: s.window for key, s, _ in shown if s.window and now < s.window_expiry}
+    for name, (meaning, read) in WINDOW_GAUGES.items():
+        values = {stream: read(window) for stream, window in windows.items()}
+        yield _gauge_of(f"window_{name}", f"Latest window: {meaning}", values)
+    for name, (meaning, of_night) in NIGHT_GAUGES.items():
+        values = {stream: of_night(s.night) for stream, s, _ in shown if s.night}
+        yield _gauge_of(f"night_{name}", f"Latest night: {meaning}", values)
+    peaks = {stream: series.map_peak for stream, series, _ in shown}
+    yield _gauge_of("field_peak_significance", "Highest value in the latest run's map", peaks)
+    spectrum = _gauge(
+        "window_spectrum_ratio",
+        "Latest window: share of its gamma rays in the quarter decade above this energy",
+        "tev",
+    )
+    for stream, window in windows.items():
+        for tev, share in _shares(window):
+            spectrum.add_metric([*stream, tev], share)
+    yield spectrum
+
+
+def _gauge_of(name: str, meaning: str, values: Mapping[StreamKey, float | None]) -> Metric:
+    """What is unknown has no series."""
+    gauge = _gauge(name, meaning)
+    for stream, value in values.items():
+        if value is not None and math.isfinite(value):
+            gauge.add_metric(stream, value)
+    return gauge
 
 
 def _shares(window: Window) -> Iterator[tuple[str, float]]:
-    if window.log10_energy and window.density:
+    if window.log10_energy and window.density and sum(window.density) > 0:
         mass = np.array(window.density) / sum(window.density)
         shares, _ = np.histogram(window.log10_energy, ENERGY_EDGES, weights=mass)
         for edge, share in zip(ENERGY_EDGES[:-1], shares, strict=True):

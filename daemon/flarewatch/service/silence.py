@@ -1,10 +1,14 @@
 """When to tell the engine, which has no clock, that a stream has fallen silent."""
 
-import math
 import time
-from collections.abc import Callable
 
 from flarewatch.data.messages import StreamKey, Tick
+
+GROWTH = 0.1
+"""Ticks follow each other at this share of the silence: some 120 of them cover three months."""
+
+LONGEST_SILENCE = 90 * 86400.0
+"""By then every night has closed and every episode has ended."""
 
 
 class Silence:
@@ -13,29 +17,37 @@ class Silence:
     def __init__(self, patience: float) -> None:
         self.heard: dict[StreamKey, float] = {}
         self._patience = patience
-        self._reported: dict[StreamKey, float] = {}
-        self._excused_until = -math.inf
+        self._due: dict[StreamKey, float] = {}
+        self._excused_until = 0.0
 
-    def hear(self, stream: StreamKey) -> None:
-        self.heard[stream] = time.monotonic()
-        self._reported.pop(stream, None)
+    def hear(self, stream: StreamKey, wall_time: float | None = None) -> None:
+        """With `wall_time`, a silence from before a restart carries on."""
+        now = time.monotonic()
+        self.heard[stream] = now if wall_time is None else now - max(0, time.time() - wall_time)
+        self._due[stream] = now + self._patience
 
-    def clear(self) -> None:
-        self.heard.clear()
-        self._reported.clear()
+    def wall_time(self, stream: StreamKey) -> float | None:
+        """When the stream was last heard."""
+        heard = self.heard.get(stream)
+        return None if heard is None else time.time() - (time.monotonic() - heard)
+
+    def forget(self, stream: StreamKey) -> None:
+        self.heard.pop(stream, None)
+        self._due.pop(stream, None)
 
     def excuse(self, seconds: float) -> None:
-        """Count no silence yet. Events that an outage held up would otherwise be late."""
-        self._excused_until = time.monotonic() + seconds
+        """Send no ticks yet. Events that an outage held up would otherwise be late."""
+        self._excused_until = time.monotonic() + seconds + self._patience
 
-    def ticks(self, now: float, unsettled: Callable[[StreamKey, float], bool]) -> list[Tick]:
-        """`unsettled` says whether a stream, told of so much silence, has use for more."""
+    def ticks(self, now: float) -> list[Tick]:
+        """For the streams that were silent up to this time."""
+        if now < self._excused_until:
+            return []
         ticks = []
-        for stream, heard in self.heard.items():
-            idle = now - max(heard, self._excused_until)
-            reported = self._reported.get(stream, 0.0)
-            if idle >= reported + max(self._patience, reported / 4):
-                self._reported[stream] = idle
-                if unsettled(stream, reported):
-                    ticks.append(Tick(stream, round(idle, 1)))
+        for stream in [stream for stream, due in self._due.items() if due <= now]:
+            idle = now - self.heard[stream]
+            ticks.append(Tick(stream, round(idle, 1)))
+            self._due[stream] = now + max(self._patience, GROWTH * idle)
+            if idle > LONGEST_SILENCE:
+                del self._due[stream]
         return ticks

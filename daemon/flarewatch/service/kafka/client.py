@@ -11,9 +11,12 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import (
     CommitFailedError,
+    InvalidSessionTimeoutError,
     KafkaError,
     KafkaTimeoutError,
+    MessageSizeTooLargeError,
     ProducerFencedError,
+    RecordListTooLargeError,
     RequestTimedOutError,
 )
 from kafka.net.compat import KafkaNetClient
@@ -61,6 +64,17 @@ def explained(settings: Kafka) -> Iterator[None]:
         yield
     except (ProducerFencedError, CommitFailedError) as error:
         raise BrokerError("Another daemon has taken over a partition.") from error
+    except InvalidSessionTimeoutError as error:
+        raise InputError(
+            f"The broker refuses kafka.session_timeout = {settings.session_timeout:g}. Keep it "
+            "within the broker's group.min.session.timeout.ms and group.max.session.timeout.ms, "
+            "by default 6 to 1800 s."
+        ) from error
+    except (MessageSizeTooLargeError, RecordListTooLargeError) as error:
+        raise BrokerError(
+            f"Kafka refuses a record as too large ({error}). Raise max.message.bytes of the state "
+            f"topic to {MAX_STATE_BYTES}; `flarewatch check` tells if it is less."
+        ) from error
     except KafkaError as error:
         timed_out = isinstance(error, KafkaTimeoutError) and _complaint.text
         cause = _complaint.text if timed_out else str(error)
@@ -116,11 +130,11 @@ def admin(settings: Kafka) -> KafkaAdminClient:
 
 
 def consumer(settings: Kafka, **options: Any) -> KafkaConsumer:
+    options.setdefault("auto_offset_reset", "earliest")
     return _connect(
         KafkaConsumer,
         settings,
         enable_auto_commit=False,
-        auto_offset_reset="earliest",
         isolation_level="read_committed",
         allow_auto_create_topics=False,
         metrics_enabled=False,

@@ -8,16 +8,18 @@ import gc
 import logging
 import time
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 
 from kafka import ConsumerRebalanceListener, TopicPartition
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 
+from flarewatch.config.service import Kafka
+from flarewatch.service.core import Service
 from flarewatch.service.kafka import client
 from flarewatch.service.kafka.decoding import decoder_for
 from flarewatch.service.kafka.partition import Partition
-from flarewatch.service.kafka.topics import all_topics
-from flarewatch.service.station import Station
+from flarewatch.service.kafka.recovery import Recovery
+from flarewatch.service.kafka.topics import all_topics, topic_ids
 
 log = logging.getLogger(__name__)
 
@@ -30,20 +32,16 @@ OUTAGE_SECONDS = 5.0
 RECONNECT_SECONDS = 30.0  # that producers may need to find the broker again
 
 
-def consume(station: Station) -> None:
-    """Until the station is stopped."""
-    settings, complaint = station.config.kafka, None
-    while not station.stopping:
+def consume(service: Service) -> None:
+    """Until the service is stopped."""
+    settings, recovery = service.config.kafka, Recovery(service)
+    while not service.stopping:
         try:
-            with client.explained(settings), closing(Session(station)) as session:
-                complaint = None
+            with client.explained(settings), closing(Session(service, recovery)) as session:
                 session.run()
         except client.BrokerError as error:
-            if complaint != str(error):
-                log.warning("%s Trying again.", error)
-            complaint = str(error)
-            station.forget_streams()
-            station.silence.excuse(RECONNECT_SECONDS)
+            service.problems.begin("broker", f"{error} Trying again.")
+            service.silence.excuse(RECONNECT_SECONDS)
             gc.collect()  # the failed clients' sockets
             time.sleep(0.5)
 
@@ -51,17 +49,27 @@ def consume(station: Station) -> None:
 class Session(ConsumerRebalanceListener):
     """One membership of the consumer group, up to the first error."""
 
-    def __init__(self, station: Station) -> None:
-        settings = station.config.kafka
-        self._station = station
-        self._topics = all_topics(settings)
+    def __init__(self, service: Service, recovery: Recovery) -> None:
+        self._service, self._recovery = service, recovery
+        self._topics = all_topics(service.config.kafka)
+        if self._topics.weaknesses:
+            service.problems.begin("topics", " ".join(self._topics.weaknesses))
+        else:
+            service.problems.end("topics")
         self._partitions: dict[TopicPartition, Partition] = {}
         self._rebalanced, self._assigned = True, False
         self._probed = self._collected = time.monotonic()
         self._goal: tuple[float, dict[TopicPartition, int]] | None = None
+        with ExitStack() as unless_connected:
+            self._admin = unless_connected.enter_context(client.admin(service.config.kafka))
+            self._connect(service.config.kafka)
+            unless_connected.pop_all()
+
+    def _connect(self, settings: Kafka) -> None:
         self._consumer = client.consumer(
             settings,
             group_id=settings.group,
+            auto_offset_reset="none",  # a jump would hide that input was lost
             session_timeout_ms=int(settings.session_timeout * 1000),
             heartbeat_interval_ms=int(min(settings.session_timeout * 250, 1000)),
             # Let events gather: the engine's cost is mostly per batch.
@@ -84,16 +92,16 @@ class Session(ConsumerRebalanceListener):
         # A leader that has yet to see the topic would hand out none of its partitions.
         if events not in self._consumer.topics():
             raise KafkaError(f"{events} is not visible yet")
-        while not self._station.stopping:
+        while not self._service.stopping:
             if self._rebalanced:
                 self._rejoin()
                 continue
             # Small polls stay in the cache, but each stream in one costs a call of the engine.
-            at_most = min(5000 + 400 * len(self._station.engine.streams), 40_000)
+            at_most = min(5000 + 400 * len(self._service.engine.streams), 40_000)
             polled = self._consumer.poll(POLL_MS, at_most)
             if not self._rebalanced:
                 self._work_through(polled)
-                if time.monotonic() > self._probed + PROBE_SECONDS and not self._station.stopping:
+                if time.monotonic() > self._probed + PROBE_SECONDS and not self._service.stopping:
                     self._probe()
                 self._commit(p for p in self._partitions.values() if p.due)
         while unsaved := [p for p in self._partitions.values() if p.unsaved]:
@@ -104,64 +112,53 @@ class Session(ConsumerRebalanceListener):
         self._give_up()
         deadline = time.monotonic() + self._topics.settings.session_timeout + JOIN_SECONDS
         while not self._assigned:
-            if self._station.stopping:
+            if self._service.stopping:
                 return
             if time.monotonic() > deadline:
                 raise KafkaError("the consumer group has not settled")
-            self._consumer.poll(500, 1)  # whatever it brings is read again
+            with suppress(NoOffsetForPartitionError, OffsetOutOfRangeError):  # set at take-over
+                self._consumer.poll(500, 1)  # whatever it brings is read again
         self._rebalanced = False
         self._take_over()
 
     def _give_up(self) -> None:
         for partition in self._partitions.values():
-            partition.ledger.close()
+            partition.writer.close()
+            self._recovery.remember(partition, self._topics)
         self._partitions, self._goal = {}, None
-        self._station.forget_streams()
-        self._station.monitor.partitions = 0
+        self._service.unload()
+        self._service.monitor.partitions = 0
 
     def _take_over(self) -> None:
-        consumer, station = self._consumer, self._station
+        consumer, service = self._consumer, self._service
         for place in sorted(consumer.assignment()):
             if place.partition >= self._topics.partitions:
                 raise KafkaError(f"partitions were added to {place.topic}")
-            partition = Partition(place.partition, self._topics, station)
+            partition = Partition(place.partition, self._topics, service)
             self._partitions[place] = partition
-            partition.ledger.open()
-            committed = consumer.committed(place, metadata=True, timeout_ms=client.TIMEOUT_MS)
-            saved = partition.ledger.read(committed)
-            for snapshot in saved.snapshots:
-                station.restore(snapshot)
-            station.deliver(saved.results, again=True)
-            partition.unsaved = bool(saved.results)
-            partition.offset = self._start(place, saved.offset)
+            partition.writer.open()
+            self._recovery.resume(partition, self._topics, consumer)
             consumer.seek(place, partition.offset)
+        self._recovery.assigned({place.partition for place in self._partitions})
         log.info(
             "Reading %s, partitions %s, with %d saved streams",
             self._topics["events"],
             [place.partition for place in self._partitions],
-            len(station.engine.streams),
+            len(service.engine.streams),
         )
         self._probe()
 
-    def _start(self, place: TopicPartition, saved: int | None) -> int:
-        oldest = self._consumer.beginning_offsets([place], client.TIMEOUT_MS)[place]
-        if saved is not None and saved < oldest:
-            log.error(
-                "Partition %d: retention deleted %d unread messages", place[1], oldest - saved
-            )
-        return max(oldest, saved or 0)
-
     def _work_through(self, polled: dict[TopicPartition, list[client.KafkaRecord]]) -> None:
-        decoder = decoder_for(self._station.feature_sets)
+        decoder = decoder_for(self._service.feature_sets)
         looked = time.monotonic()
         for place, records in polled.items():
-            for stretch in decoder.stretches(records):
+            for stretch in self._partitions[place].stretches(records, decoder):
                 self._partitions[place].consume(stretch, decoder)
-                if self._station.stopping:
+                if self._service.stopping:
                     return
                 if time.monotonic() > looked + BUSY_SECONDS:
                     self._commit(p for p in self._partitions.values() if p.due)
-                    self._station.alive()
+                    self._service.alive()
                     looked = time.monotonic()
         if polled and looked > self._collected + COLLECT_SECONDS:
             gc.collect()  # the client leaves whole responses in reference cycles
@@ -173,14 +170,16 @@ class Session(ConsumerRebalanceListener):
         Once the ends found by one probe are reached, whatever was sent before it has been seen.
         Only up to that moment can a stream be called silent.
         """
-        consumer, station, asked = self._consumer, self._station, time.monotonic()
+        consumer, service, asked = self._consumer, self._service, time.monotonic()
         if self._partitions:
             ends = consumer.end_offsets(list(self._partitions), client.TIMEOUT_MS)
         else:  # a standby, or waiting for the group
             ends = {}
             consumer.end_offsets([TopicPartition(self._topics["events"], 0)], client.TIMEOUT_MS)
+        if topic_ids(self._admin, self._topics) != self._topics.ids:
+            raise client.BrokerError("The events topic or the state topic has been deleted.")
         if time.monotonic() > asked + OUTAGE_SECONDS:
-            station.silence.excuse(RECONNECT_SECONDS)
+            service.silence.excuse(RECONNECT_SECONDS)
         self._probed = time.monotonic()
         for place, partition in self._partitions.items():  # past the ends of transactions
             partition.move_to(consumer.position(place, client.TIMEOUT_MS) or partition.offset)
@@ -190,24 +189,30 @@ class Session(ConsumerRebalanceListener):
                 self._goal = moment, goal
                 break
             self._goal = None
-            for tick in station.ticks(moment):
+            for tick in service.ticks(moment):
                 place = TopicPartition(self._topics["events"], self._topics.home(tick.stream))
                 self._partitions[place].send_tick(tick)
-        station.monitor.partitions = len(ends)
-        station.monitor.lag_messages = sum(max(0, end - read[p]) for p, end in ends.items())
-        station.monitor.lag_seconds = asked - self._goal[0] if self._goal else 0.0
-        station.alive()
+        if self._recovery.settled:
+            service.problems.end("broker")
+        service.outputs.write()
+        service.monitor.partitions = len(ends)
+        service.monitor.lag_messages = sum(max(0, end - read[p]) for p, end in ends.items())
+        service.monitor.lag_seconds = asked - self._goal[0] if self._goal else 0.0
+        service.alive()
 
     def _commit(self, partitions: Iterable[Partition]) -> None:
         partitions = list(partitions)
         if partitions:
             group, began = self._consumer.group_metadata(), time.monotonic()
-            client.side_by_side([partition.transaction(group) for partition in partitions])
+            transactions = [partition.transaction(group) for partition in partitions]
+            with self._recovery.committing(partitions):
+                client.side_by_side([transaction.commit for transaction in transactions])
             if time.monotonic() > began + OUTAGE_SECONDS:
-                self._station.silence.excuse(RECONNECT_SECONDS)
-            for partition in partitions:
-                partition.committed()
+                self._service.silence.excuse(RECONNECT_SECONDS)
+            for partition, transaction in zip(partitions, transactions, strict=True):
+                partition.committed(transaction)
 
     def close(self) -> None:
         self._give_up()
         self._consumer.close(autocommit=False, timeout_ms=2000)
+        self._admin.close()

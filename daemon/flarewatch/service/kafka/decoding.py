@@ -14,16 +14,18 @@ import numpy as np
 import pyarrow as pa
 
 from csea.arrays import Floats, Integers
+from flarewatch.config.columns import Columns
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Events
 from flarewatch.io.readers.events import events_from_table
-from flarewatch.service.kafka import wire
+from flarewatch.io.readers.mapping import ColumnMap
+from flarewatch.service.kafka import arrow, wire
 from flarewatch.service.kafka.client import KafkaRecord
 
 MAX_MESSAGE_BYTES = 16 * 2**20
-MAX_BATCH_EVENTS = 1_000_000
 MAX_DAYS_AHEAD = 30
 BATCHES_AT_ONCE = 500
+SMALL_BATCH_BYTES = 2**20
 
 OPTIONAL_KEYS = {
     "telescope": str | int | None,
@@ -33,6 +35,8 @@ OPTIONAL_KEYS = {
     "energy": float | None,
     "zenith": float | None,
     "gammaness": float | None,
+    "ra": float | None,
+    "dec": float | None,
 }
 ORIGIN = "flarewatch origin"  # travels with the features, to tell each event's record
 MALFORMED = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
@@ -105,17 +109,26 @@ class Decoder:
             raise first
         if isinstance(first, wire.AnyControl):
             return [Parcel(first, places)]
-        if isinstance(first, pa.Table):
-            table = pa.concat_tables(stretch.contents)
-            places = np.repeat(places, [part.num_rows for part in stretch.contents])
-        else:
-            table = self._table_of(stretch.contents)
-        table = table.append_column(ORIGIN, pa.array(places))
         try:
+            if isinstance(first, pa.Table):
+                table = self._known_columns(pa.concat_tables(stretch.contents))
+                places = np.repeat(places, [part.num_rows for part in stretch.contents])
+            else:
+                table = self._table_of(stretch.contents)
+            table = table.append_column(ORIGIN, pa.array(places))
             batches = events_from_table(table, features=[*self._features, ORIGIN])
-        except pa.ArrowException as error:
+        except InputError:
+            raise
+        except Exception as error:  # Arrow has more types than any reader foresees
             raise _malformed(error) from error
         return [Parcel(events, events.features.pop(ORIGIN).astype(int)) for events in batches]
+
+    def _known_columns(self, table: pa.Table) -> pa.Table:
+        mapping = ColumnMap(Columns())
+        headings = {mapping.heading(key, table.schema.names) for key in self._keys.values()}
+        table = table.select([i for i, name in enumerate(table.schema.names) if name in headings])
+        arrow.check_sizes(table)
+        return table
 
     def _table_of(self, events: list[Any]) -> pa.Table:
         cells = list(chain.from_iterable(map(msgspec.structs.astuple, events)))
@@ -147,7 +160,8 @@ decoder_for = lru_cache(maxsize=1)(Decoder)
 
 
 def _joins(contents: list[Any], table: Any) -> bool:
-    small = isinstance(table, pa.Table) and table.num_rows < MAX_BATCH_EVENTS / 100
+    small = isinstance(table, pa.Table) and table.get_total_buffer_size() < SMALL_BATCH_BYTES
+    small = small and table.num_rows < arrow.MAX_BATCH_EVENTS / 100
     return small and len(contents) < BATCHES_AT_ONCE and table.schema == contents[0].schema
 
 
@@ -160,14 +174,9 @@ def _column(values: list[Any]) -> pa.Array:
 
 def _arrow_table(value: bytes) -> pa.Table | InputError:
     try:
-        table = pa.ipc.open_stream(value).read_all()
-        table.validate(full=True)
-        table.schema.names  # noqa: B018 - raises unless they are text
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        return InputError(f"broken Arrow batch: {error}. Send a whole IPC stream.")
-    if table.num_rows > MAX_BATCH_EVENTS:
-        return InputError(f"the batch has over {MAX_BATCH_EVENTS} events. Split it.")
-    return table
+        return arrow.read_table(value)
+    except InputError as error:
+        return error
 
 
 def _control(value: bytes) -> wire.AnyControl | InputError:

@@ -3,8 +3,10 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from kafka import ConsumerGroupMetadata
@@ -15,12 +17,14 @@ from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Events, StreamKey, Tick
 from flarewatch.data.records import Alert, Record
 from flarewatch.engine import MAX_NAME_LENGTH
+from flarewatch.service.commands import Command
+from flarewatch.service.core import Service
 from flarewatch.service.kafka import wire
 from flarewatch.service.kafka.client import KafkaRecord
 from flarewatch.service.kafka.decoding import MAX_DAYS_AHEAD, Decoder, Stretch, horizons, times_of
-from flarewatch.service.kafka.ledger import Ledger, Outgoing
+from flarewatch.service.kafka.state_topic import Checkpoint, Outgoing, StateWriter
 from flarewatch.service.kafka.topics import Topics
-from flarewatch.service.station import Station
+from flarewatch.service.saved import Changes
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +32,11 @@ RESULT_DELAY = 0.5  # seconds between commits that publish something other than 
 STATE_DELAY = 5.0  # between those that only save state
 COMMIT_SHARE = 0.1  # both stretch, so that commits take no more of the time than this
 MAX_WAITING = 2000
+MAX_UNSAVED_EVENTS = 2_000_000  # the supervisor holds them until they are saved
 
 NO_KEY = (
     "the message has no key, so its stream is scattered over the partitions and out of order. "
-    'Send it with the key "telescope/target".'
+    "Send it with the telescope's name as its key."
 )
 FROM_THE_FUTURE = (
     f"a time lies over {MAX_DAYS_AHEAD} days after the message was sent; any other events in it "
@@ -39,25 +44,51 @@ FROM_THE_FUTURE = (
 )
 
 
+class Transaction(NamedTuple):
+    """What a partition is about to commit. `commit` may run in any thread."""
+
+    commit: Callable[[], None]
+    checkpoint: Checkpoint
+    telescopes: list[str]
+    changes: Changes
+
+
 class Partition:
-    def __init__(self, number: int, topics: Topics, station: Station) -> None:
+    """One partition's offset, and all that waits for its next commit.
+
+    Attributes:
+        offset: Of the next record.
+        published: Results of the records before this offset were published before a restore.
+        checkpoint: The last one that is known to be committed.
+    """
+
+    def __init__(self, number: int, topics: Topics, service: Service) -> None:
         self.number = number
-        self.ledger = Ledger(topics, number)
-        self.offset = 0  # of the next record
-        self.results: list[Record] = []
-        self.unsaved = False
+        self.writer = StateWriter(topics, number)
+        self.offset = self.published = 0
+        self.checkpoint: Checkpoint | None = None
+        self.unsaved = True
+        self.inherited = Changes()  # to be saved, though the engine has not changed them
         self._topics = topics
-        self._station = station
+        self._service = service
+        self._results: list[Record] = []
         self._outgoing: list[Outgoing] = []
-        self._changed: set[StreamKey] = set()
         self._strays: set[StreamKey] = set()
+        self._events = 0
         self._last_commit = -math.inf
         self._commit_cost = 0.0
-        self._alerted = False
+        self._alerted = self._holds_alert = False
+
+    def stretches(self, records: list[KafkaRecord], decoder: Decoder) -> Iterator[Stretch]:
+        split = bisect_left(records, self.published, key=lambda record: record.offset)
+        for part in (records[:split], records[split:]):
+            yield from decoder.stretches(part) if part else ()
 
     def consume(self, stretch: Stretch, decoder: Decoder) -> None:
         self._digest(stretch, decoder)
         self.move_to(stretch.records[-1].offset + 1)
+        if self.offset <= self.published:
+            self._results, self._outgoing, self._holds_alert = [], [], False
 
     def move_to(self, offset: int) -> None:
         self.unsaved |= offset != self.offset
@@ -92,24 +123,30 @@ class Partition:
         for place in np.unique(places):
             record = records[place]
             self._outgoing.append(Outgoing("dead-letters", None, wire.dead_letter(record, reason)))
-            self._station.refuse(f"partition {self.number}, offset {record.offset}: {reason}")
+            self._service.refuse(f"partition {self.number}, offset {record.offset}: {reason}")
 
     def _process(self, content: Events | wire.AnyControl) -> None:
-        stream, engine = content.stream, self._station.engine
+        stream = content.stream
         if max(map(len, stream)) > MAX_NAME_LENGTH:  # before it is made into a key
             raise InputError(f"a name has over {MAX_NAME_LENGTH} characters. Shorten it.")
         if self._topics.home(stream) != self.number:
             self._forward(content)
-        elif not isinstance(content, wire.Tick) or (
-            stream in engine.streams and engine.status(stream).clock == content.clock
-        ):
+        elif isinstance(content, Command):
+            self._service.obey(content)
+        elif not isinstance(content, wire.Tick) or self._clock(stream) == content.clock:
             message = content if isinstance(content, Events) else wire.to_message(content)
-            self.results += self._station.process(message)
-            if stream in engine.streams:
-                self._changed.add(stream)
+            self._events += len(content) if isinstance(content, Events) else 0
+            results = self._service.process(message)
+            self._results += results
+            self._holds_alert |= any(isinstance(result, Alert) for result in results)
+
+    def _clock(self, stream: StreamKey) -> float | None:
+        service = self._service
+        status = service.supervisor.status(stream) if stream in service.engine.streams else None
+        return None if status is None else status.clock
 
     def _forward(self, content: Events | wire.AnyControl) -> None:
-        """Each stream lives on one partition, whatever key its producer chose."""
+        """Each telescope lives on one partition, whatever key its producer chose."""
         stream, home = content.stream, self._topics.home(content.stream)
         values = wire.encode(content) if isinstance(content, Events) else [encode(content)]
         self._outgoing += [Outgoing("events", wire.key_of(stream), v, home) for v in values]
@@ -117,28 +154,25 @@ class Partition:
             self._strays.add(stream)
             log.warning(
                 "%s/%s arrives on partition %d and is forwarded to %d. "
-                "Its events stay in order only if they all have the same key.",
+                "Send it with the key %s to spare that.",
                 *stream,
                 self.number,
                 home,
+                wire.key_of(stream).decode(),
             )
 
     def send_tick(self, tick: Tick) -> None:
         """Through the log, so that reading it again gives the same results."""
-        clock = self._station.engine.status(tick.stream).clock
+        clock = self._clock(tick.stream)
         control = wire.Tick(**tick.stream._asdict(), idle=tick.idle, clock=clock)
         key, value = wire.key_of(tick.stream), encode(control)
         self._outgoing.append(Outgoing("events", key, value, self.number))
         self.unsaved = True
 
     @property
-    def _holds_alert(self) -> bool:
-        return any(isinstance(result, Alert) for result in self.results)
-
-    @property
     def due(self) -> bool:
-        waiting = len(self.results) + len(self._outgoing)
-        if waiting > MAX_WAITING or self._holds_alert:
+        waiting = len(self._results) + len(self._outgoing)
+        if waiting > MAX_WAITING or self._holds_alert or self._events > MAX_UNSAVED_EVENTS:
             return True
         delay = max(
             RESULT_DELAY if waiting or self._alerted else STATE_DELAY,
@@ -146,17 +180,25 @@ class Partition:
         )
         return self.unsaved and time.monotonic() > self._last_commit + min(delay, 2 * STATE_DELAY)
 
-    def transaction(self, group: ConsumerGroupMetadata) -> Callable[[], None]:
-        """Freeze what is to be committed. The call that commits it may run in any thread."""
-        engine = self._station.engine
+    def transaction(self, group: ConsumerGroupMetadata) -> Transaction:
+        """Freeze what is to be committed."""
         self._last_commit = time.monotonic()
-        snapshots = {key: engine.snapshot(key) for key in self._changed | self.ledger.overdue()}
-        commit = self.ledger.commit
-        return partial(commit, self.offset, snapshots, self.results, self._outgoing, group)
+        unsaved, home = self._service.supervisor.unsaved, self._topics.home
+        telescopes = [name for name in unsaved if home(StreamKey(name)) == self.number]
+        changes, self.inherited = self.inherited, Changes()
+        changes.update(self._service.changes(telescopes))
+        checkpoint = Checkpoint(2, self.offset, 0, self._topics.ids[0], self.published)
+        commit = partial(
+            self.writer.commit, checkpoint, changes, self._results, self._outgoing, group
+        )
+        return Transaction(commit, checkpoint, telescopes, changes)
 
-    def committed(self) -> None:
+    def committed(self, transaction: Transaction) -> None:
         self._commit_cost = time.monotonic() - self._last_commit
-        self._station.deliver(self.results)
-        self.unsaved = bool(self.results)  # the next checkpoint says that they were delivered
-        self._alerted = self._holds_alert
-        self.results, self._outgoing, self._changed = [], [], set()
+        self.checkpoint = transaction.checkpoint
+        self._service.supervisor.confirm(transaction.telescopes, transaction.changes)
+        self._service.deliver(self._results)
+        self._service.outputs.write()
+        self.unsaved = bool(self._results)  # the next checkpoint says that they were delivered
+        self._alerted, self._holds_alert = self._holds_alert, False
+        self._results, self._outgoing, self._events = [], [], 0

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from kafka import TopicPartition
+from kafka import KafkaAdminClient, TopicPartition
+from kafka.errors import InvalidSessionTimeoutError
+from kafka.protocol.consumer import JoinGroupRequest
 
 from flarewatch.config.service import Kafka
 from flarewatch.data.errors import InputError
@@ -28,9 +30,35 @@ def probe(settings: Kafka) -> Iterator[str]:
                 _require(f"topic {topics[kind]}", needed, admin.describe_topics([topics[kind]])[0])
             group = admin.describe_groups([settings.group])[settings.group]
             _require(f"group {settings.group}", {"READ"}, group)
+            _try_session_timeout(admin, settings)
         with client.producer(settings, transactional_id=f"{topics['state']}.check") as producer:
             producer.init_transactions()
         yield "permissions: topics, group and transactions"
+        if weaknesses := all_topics(settings).weaknesses:  # the broker's own topics exist by now
+            raise InputError(" ".join(weaknesses))
+        yield "durability: replicas, and room for large snapshots"
+
+
+def _try_session_timeout(admin: KafkaAdminClient, settings: Kafka) -> None:
+    """Ask to rejoin as a member that never was. The broker judges the time-out first."""
+    milliseconds = int(settings.session_timeout * 1000)
+    request = JoinGroupRequest(
+        group_id=settings.group,
+        session_timeout_ms=milliseconds,
+        rebalance_timeout_ms=milliseconds,
+        member_id="flarewatch-check",
+        group_instance_id=None,
+        protocol_type="consumer",
+        protocols=[("range", b"")],
+        max_version=7,
+    )
+
+    async def ask() -> int:
+        coordinator = await admin._find_coordinator_id(settings.group)
+        return (await admin._manager.send(request, node_id=coordinator)).error_code
+
+    if admin._manager.run(ask) == InvalidSessionTimeoutError.errno:
+        raise InvalidSessionTimeoutError
 
 
 def _require(resource: str, needed: set[str], description: dict[str, list[str] | None]) -> None:

@@ -1,25 +1,36 @@
 """The bytes on the events topic: JSON events, Arrow batches and JSON control messages."""
 
+import zlib
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from csea import grid
 from csea.response import CELL_EDGES, Response
 from flarewatch.data import messages
-from flarewatch.data.messages import EARLIEST_TIME, LATEST_TIME, UNKNOWN, Events, Message, StreamKey
+from flarewatch.data.errors import InputError
+from flarewatch.data.field import FieldResponse
+from flarewatch.data.messages import EARLIEST_TIME, LATEST_TIME, Events, Message, StreamKey
+from flarewatch.data.names import plain_name
 from flarewatch.data.records import iso_time
+from flarewatch.service.commands import Control, Forget, Reset
 
 ARROW_MAGIC = b"\xff\xff\xff\xff"
 BATCH_BYTES = 500_000  # half of what a broker accepts by default
 BATCH_SECONDS = 600  # of event time, which bounds the work that one message causes
 
+PEAK_AREAS = (1e-6, 1e16)  # cm2; real telescopes reach 1e8 to 1e11
+MAX_FIELD_BYTES = 32 * 2**20  # unpacked; a real one has some hundred kB
+
+RightAscension = Annotated[float, Meta(ge=0, le=360)]
+Declination = Annotated[float, Meta(ge=-90, le=90)]
 Time = Annotated[float, Meta(ge=EARLIEST_TIME, le=LATEST_TIME)]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+EventCount = Annotated[int, Meta(ge=0, le=10**12)]
 Text = Annotated[str, Meta(max_length=500)]
 ResponseRow = Annotated[
     list[Annotated[float, Meta(ge=0)]],
@@ -30,27 +41,25 @@ ResponseMatrix = Annotated[
 ]
 
 
-class Control(
-    Struct, kw_only=True, tag_field="control", omit_defaults=True, forbid_unknown_fields=True
-):
-    telescope: str = UNKNOWN
-    target: str = UNKNOWN
-
-    @property
-    def stream(self) -> StreamKey:
-        return StreamKey(self.telescope.strip() or UNKNOWN, self.target.strip() or UNKNOWN)
-
-
 class RunStart(Control, tag="run_start", kw_only=True):
     run: Count
     start: Time
-    live_fraction: Annotated[float, Meta(gt=0, le=1)] = 1.0
-    alpha: Annotated[float, Meta(gt=0, le=100)] | None = None
+    live_fraction: Annotated[float, Meta(ge=1e-6, le=1)] = 1.0
+    alpha: Annotated[float, Meta(ge=1e-6, le=100)] | None = None
     response: ResponseMatrix | None = None
-    gaps: tuple[tuple[Time, Time], ...] = ()
-    ra: Annotated[float, Meta(ge=0, le=360)] | None = None
-    dec: Annotated[float, Meta(ge=-90, le=90)] | None = None
+    gaps: Annotated[tuple[tuple[Time, Time], ...], Meta(max_length=100_000)] = ()
+    ra: RightAscension | None = None
+    dec: Declination | None = None
     unusable: Text | None = None
+    pointing_ra: RightAscension | None = None
+    pointing_dec: Declination | None = None
+    field: bytes | None = None
+    on_radius: Annotated[float, Meta(ge=1e-3, le=2)] | None = None
+
+    def __post_init__(self) -> None:
+        for pair in (("ra", "dec"), ("pointing_ra", "pointing_dec")):
+            if len({getattr(self, name) is None for name in pair}) > 1:
+                raise ValueError(f"give both {' and '.join(pair)}, or neither")
 
 
 class RunStop(Control, tag="run_stop", kw_only=True):
@@ -67,7 +76,7 @@ class BadData(Control, tag="bad_data", kw_only=True):
 class Dropped(Control, tag="dropped", kw_only=True):
     """Events that the producer has left out, by reason."""
 
-    counts: Annotated[dict[Annotated[str, Meta(max_length=60)], Count], Meta(max_length=20)]
+    counts: Annotated[dict[Annotated[str, Meta(max_length=60)], EventCount], Meta(max_length=20)]
 
 
 class Tick(Control, tag="tick", kw_only=True):
@@ -81,7 +90,7 @@ class EndOfInput(Control, tag="end_of_input"):
     pass
 
 
-AnyControl = RunStart | RunStop | BadData | Dropped | Tick | EndOfInput
+AnyControl = RunStart | RunStop | BadData | Dropped | Tick | EndOfInput | Reset | Forget
 CONTROLS = msgspec.json.Decoder(AnyControl)
 
 _ON_THE_WIRE: dict[type, type[Control]] = {
@@ -94,7 +103,8 @@ _IN_THE_ENGINE = {wire: engine for engine, wire in _ON_THE_WIRE.items()}
 
 
 def key_of(stream: StreamKey) -> bytes:
-    return "/".join(stream).encode()
+    """All of a telescope's streams share a key, since one field of view can feed several."""
+    return plain_name(stream.telescope).encode()
 
 
 def to_message(control: AnyControl) -> Message:
@@ -105,8 +115,26 @@ def to_message(control: AnyControl) -> Message:
     fields = msgspec.structs.asdict(control)
     del fields["telescope"], fields["target"]
     if fields.get("response") is not None:
-        fields["response"] = Response.from_area(fields["response"])
+        fields["response"] = _response(fields["response"])
+    if fields.get("field") is not None:
+        fields["field"] = _field(fields["field"])
     return _IN_THE_ENGINE[type(control)](control.stream, **fields)
+
+
+def _response(matrix: list[list[float]]) -> Response:
+    lowest, highest = PEAK_AREAS
+    if (peak := max(map(max, matrix))) and not lowest <= peak <= highest:
+        raise InputError(f"the response's largest value is {peak:g}. Give it in cm2.")
+    return Response.from_area(matrix)
+
+
+def _field(packed: bytes) -> FieldResponse:
+    try:
+        if len(zlib.decompressobj().decompress(packed, MAX_FIELD_BYTES)) == MAX_FIELD_BYTES:
+            raise ValueError(f"it unpacks to over {MAX_FIELD_BYTES} bytes")
+        return FieldResponse.unpack(packed)
+    except (zlib.error, ValueError, TypeError) as error:
+        raise InputError(f"`field`: {error}. Send the run with `flarewatch publish`.") from error
 
 
 def encode(message: Message) -> Iterator[bytes]:
@@ -120,6 +148,8 @@ def encode(message: Message) -> Iterator[bytes]:
     fields |= {name: value for name, value in vars(message).items() if name != "stream"}
     if fields.get("response") is not None:
         fields["response"] = fields["response"].matrix
+    if fields.get("field") is not None:
+        fields["field"] = fields["field"].packed
     control = _ON_THE_WIRE[type(message)](**fields)
     yield msgspec.json.encode(control, enc_hook=lambda array: array.tolist())
 
@@ -131,11 +161,15 @@ def _arrow_batches(events: Events) -> Iterator[bytes]:
         "zenith": events.zenith,
         "gammaness": events.gammaness,
         "event_id": events.event_id,
+        "ra": events.ra,
+        "dec": events.dec,
     }
     columns = events.features | {name: c for name, c in numbers.items() if c is not None}
     for name, text in events.stream._asdict().items():
         columns[name] = pa.DictionaryArray.from_arrays(np.zeros(len(events), np.int16), [text])
-    columns["region"] = pa.DictionaryArray.from_arrays(events.on.astype(np.int8), ["off", "on"])
+    if events.ra is None:
+        on = events.on.astype(np.int8)
+        columns["region"] = pa.DictionaryArray.from_arrays(on, ["off", "on"])
     batch = pa.record_batch(columns)
     rows = max(1, BATCH_BYTES // (8 * len(columns)))
     start = 0

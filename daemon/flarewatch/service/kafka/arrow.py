@@ -1,0 +1,89 @@
+"""Reading an Arrow IPC stream from an outside producer, without letting it fill the memory."""
+
+import struct
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flarewatch.data.errors import InputError
+
+MAX_BATCH_EVENTS = 1_000_000
+MAX_UNPACKED_BYTES = 256 * 2**20
+MAX_LABEL_BYTES = 1000  # of one value in a dictionary, which each row may repeat
+
+# Every compressed buffer holds a frame of LZ4 or Zstandard, and begins with one of these.
+FRAME_MARKS = (b"\x04\x22\x4d\x18", b"\x28\xb5\x2f\xfd")
+
+
+def read_table(value: bytes) -> pa.Table:
+    try:
+        if any(mark in value for mark in FRAME_MARKS):
+            messages = pa.ipc.MessageReader.open_stream(value)
+            if sum(map(_unpacked_bytes, messages)) > MAX_UNPACKED_BYTES:
+                raise InputError(f"the batch unpacks to over {MAX_UNPACKED_BYTES} bytes. Split it.")
+        table = pa.ipc.open_stream(value).read_all()
+        if table.num_rows > MAX_BATCH_EVENTS:
+            raise InputError(f"the batch has over {MAX_BATCH_EVENTS} events. Split it.")
+        table.validate(full=True)
+        table.schema.names  # noqa: B018 - raises unless they are text
+    except (pa.ArrowException, OSError, UnicodeError, struct.error) as error:
+        raise InputError(f"broken Arrow batch: {error}. Send a whole IPC stream.") from error
+    return table
+
+
+def check_sizes(table: pa.Table) -> None:
+    """Refuse columns that would swell when they are decoded, as a long text in every row does."""
+    for name, column in zip(table.schema.names, table.columns, strict=True):
+        kind = column.type
+        if pa.types.is_run_end_encoded(kind):
+            raise InputError(f"column {name!r} is run-end encoded. Send plain values.")
+        if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+            lengths = [
+                np.frombuffer(c.buffers()[1], np.int32)[::4] for c in column.chunks if len(c)
+            ]
+            longest = max((each.max() for each in lengths), default=0)
+        elif pa.types.is_dictionary(kind) and not pa.types.is_primitive(kind.value_type):
+            words = pa.chunked_array([chunk.dictionary for chunk in column.chunks], kind.value_type)
+            longest = pc.max(pc.binary_length(words.cast(pa.large_binary()))).as_py() or 0
+        else:
+            continue
+        if longest > MAX_LABEL_BYTES:
+            raise InputError(f"column {name!r} has a text of over {MAX_LABEL_BYTES} bytes.")
+
+
+def _unpacked_bytes(message: pa.ipc.Message) -> int:
+    """From the lengths that its buffers declare. pyarrow allocates those without asking.
+
+    The field numbers are those of Message.fbs in the Arrow format.
+    """
+    if message.type not in ("record batch", "dictionary"):
+        return 0
+    metadata = memoryview(message.metadata)
+    batch = _field(metadata, _follow(metadata, 0), 2)
+    if message.type == "dictionary":
+        batch = _field(metadata, batch, 1)
+    if not _field(metadata, batch, 3):  # its compression
+        return message.body.size
+    buffers = _field(metadata, batch, 2)
+    (count,) = struct.unpack_from("<I", metadata, buffers)
+    places = struct.iter_unpack("<QQ", metadata[buffers + 4 : buffers + 4 + 16 * count])
+    body = memoryview(message.body)
+    return sum(
+        max(size, *struct.unpack_from("<q", body, min(start, len(body))))
+        for start, size in places
+        if size
+    )
+
+
+def _follow(data: memoryview, place: int) -> int:
+    return place + struct.unpack_from("<I", data, place)[0]
+
+
+def _field(data: memoryview, table: int, number: int) -> int:
+    """Where a field of a FlatBuffers table points to; 0 if it is absent."""
+    layout = table - struct.unpack_from("<i", data, table)[0]
+    (size,) = struct.unpack_from("<H", data, layout)
+    slot = 4 + 2 * number
+    offset = struct.unpack_from("<H", data, layout + slot)[0] if slot < size else 0
+    return _follow(data, table + offset) if offset else 0
