@@ -112,8 +112,8 @@ def test_series_vanish_instead_of_going_stale(clock):
     events = dataclasses.replace(plain_events((300, 2, 2.7)), stream=stream)
     monitor, registry = metrics.Monitor(), CollectorRegistry()
     registry.register(monitor)
-    monitor.count(windows(run([events], engine=engine))[-1], step=60)
-    monitor.streams = {stream: metrics.Seen(engine.status(stream), 0.0)}
+    monitor.count(windows(run([events], engine=engine))[-1:], step=60)
+    monitor.show({stream: engine.status(stream)}, {stream: 0.0})
 
     def series_after(seconds, alive=True):
         clock[()] += seconds
@@ -134,10 +134,10 @@ def test_an_outage_is_no_silence(clock):
     silence.hear(STREAM)
 
     def idle_at(time):
-        return [tick.idle for tick in silence.ticks(time, lambda *_: True)]
+        return [tick.idle for tick in silence.ticks(time)]
 
     assert (idle_at(1009), idle_at(1010), idle_at(1015), idle_at(1020)) == ([], [10], [], [20])
     silence.hear(STREAM)
     clock[()] = 1100
     silence.excuse(30)
-    assert (idle_at(1135), idle_at(1140)) == ([], [10])
+    assert (idle_at(1135), idle_at(1140)) == ([], [140])

@@ -9,7 +9,7 @@ import pytest
 
 from command import flarewatch
 from flarewatch.engine import Engine
-from flarewatch.service import nights
+from flarewatch.service.result_files import ResultFiles
 from nights import plain_events, run, settings
 from rig import assert_same, by_kind, in_files
 
@@ -83,7 +83,9 @@ def test_nights_part_at_local_noon(tmp_path, monkeypatch):
     try:
         noon = datetime.fromisoformat("2026-01-16T12:00-07:00").timestamp()
         records = run([plain_events((600, 1, 2.7), start=noon + hours * 3600) for hours in (-8, 8)])
-        nights.keep(tmp_path, records, Engine(settings()), again=False)
+        files = ResultFiles(tmp_path)
+        files.add(records)
+        files.write()
     finally:
         monkeypatch.undo()
         time.tzset()

@@ -7,7 +7,7 @@ import pytest
 
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import BadData, EndOfInput, Events, RunStart, joined
-from flarewatch.service.kafka import decoding, publish, wire
+from flarewatch.service.kafka import arrow, decoding, publish, wire
 from flarewatch.simulation import FEATURES, Night, simulate_night
 from nights import STREAM, T0, plain_events
 
@@ -23,6 +23,8 @@ def fields(message):
     found = dict(vars(message))
     if isinstance(message, RunStart) and message.response is not None:
         found["response"] = vars(message.response)
+    if isinstance(message, RunStart) and message.field is not None:
+        found["field"] = message.field.id
     return found
 
 
@@ -78,7 +80,7 @@ def test_damaged_arrow_batches_are_refused_or_read_but_never_crash():
 def test_limits_are_refused_by_name(monkeypatch):
     with pytest.raises(InputError, match="over 16777216 bytes"):
         decoded([b'{"time": 1, "energy": 1}' + b" " * decoding.MAX_MESSAGE_BYTES])
-    monkeypatch.setattr(decoding, "MAX_BATCH_EVENTS", 10)
+    monkeypatch.setattr(arrow, "MAX_BATCH_EVENTS", 10)
     with pytest.raises(InputError, match="over 10 events"):
         decoded(wire.encode(plain_events((20, 5, 2.7))))
 

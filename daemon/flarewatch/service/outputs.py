@@ -17,7 +17,7 @@ from flarewatch.notices import Notifier
 from flarewatch.notices.wording import facts, headline
 from flarewatch.service.metrics import Monitor
 from flarewatch.service.result_files import ResultFiles
-from flarewatch.workflows.replay import BASELINES
+from flarewatch.workflows.replay_resume import BASELINES
 
 log = logging.getLogger(__name__)
 

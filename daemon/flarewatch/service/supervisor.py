@@ -11,6 +11,7 @@ from functools import partial
 
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Events, Message, RunStart, StreamKey
+from flarewatch.data.names import plain_name
 from flarewatch.data.records import Record, Status
 from flarewatch.engine import MAX_STREAMS, Engine
 from flarewatch.service.problems import Problems
@@ -98,7 +99,7 @@ class Supervisor:
     def reset(self, key: StreamKey) -> None:
         """Start a stream afresh, with its history."""
         history = dict(self.saved[key].history) if key in self.saved else {}
-        for (owner, name), chunk in self.unsaved[key.telescope].history.items():
+        for (owner, name), chunk in self.unsaved[plain_name(key.telescope)].history.items():
             if owner == key and chunk is None:
                 history.pop(name, None)
             elif owner == key and chunk is not None:
@@ -115,7 +116,7 @@ class Supervisor:
     def forget(self, key: StreamKey) -> None:
         """Remove a stream and its history."""
         self.engine.forget(key)
-        unsaved = self.unsaved[key.telescope]
+        unsaved = self.unsaved[plain_name(key.telescope)]
         names = [name for owner, name in unsaved.history if owner == key]
         names += self.saved[key].history if key in self.saved else []
         unsaved.history |= dict.fromkeys((key, name) for name in names)
@@ -132,8 +133,8 @@ class Supervisor:
     def changes(self, telescopes: Iterable[str]) -> Changes:
         """What is to be saved of these telescopes. Call `confirm` once it is."""
         for key, name, chunk in self.engine.take_history():
-            self.unsaved[key.telescope].history[key, name] = chunk
-            self.unsaved[key.telescope].keys.add(key)
+            self.unsaved[plain_name(key.telescope)].history[key, name] = chunk
+            self.unsaved[plain_name(key.telescope)].keys.add(key)
         changes, present = Changes(), set(self.engine.stored_keys)
         for telescope in telescopes:
             unsaved = self.unsaved[telescope]
@@ -150,17 +151,17 @@ class Supervisor:
 
     def _note(self, action: Callable[[], object], touched: set[StreamKey] | None = None) -> None:
         touched = touched or self.engine.take_changed()
-        for telescope in {key.telescope for key in touched}:
+        for telescope in {plain_name(key.telescope) for key in touched}:
             unsaved = self.unsaved[telescope]
-            its = {key for key in touched if key.telescope == telescope}
+            its = {key for key in touched if plain_name(key.telescope) == telescope}
             unsaved.keys |= its
             unsaved.journal.append((action, its))
 
     def _roll_back(self, keys: set[StreamKey]) -> None:
         """Put these streams back to where the journal ends, with those that they share it with."""
-        for telescope in {key.telescope for key in keys}:
+        for telescope in {plain_name(key.telescope) for key in keys}:
             journal = self.unsaved[telescope].journal
-            affected = {key for key in keys if key.telescope == telescope}
+            affected = {key for key in keys if plain_name(key.telescope) == telescope}
             while more := {k for _, its in journal if its & affected for k in its} - affected:
                 affected |= more
             for key in affected:
