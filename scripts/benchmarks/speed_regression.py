@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from markdown_table import print_table
 from river.forest import AMFRegressor
-from sklearn import ensemble
+from sklearn import ensemble, neural_network, pipeline, preprocessing
 from threadpoolctl import threadpool_limits
 
 from csea import regression
 from csea.model import REGRESSORS, Model
+from csea.model.training import make_regressor
 from csea.regression.forest import flatten
 from csea.regression.scoring import as_columns
 from flarewatch import simulation
@@ -90,6 +91,26 @@ def forest_scoring():
             yield leaf, n, *speeds, f"{theirs / ours:.1f}", np.array_equal(mean, expected)
 
 
+def like_for_like():
+    """Each kind of regressor beside scikit-learn's of the same size."""
+    (X, y), (fresh, true) = events(20_000, 0), events(500_000, 1)
+    network = neural_network.MLPRegressor((32, 32), early_stopping=True, random_state=0)
+    peers = {
+        "mlp": pipeline.make_pipeline(preprocessing.PowerTransformer(), network).fit(X, y),
+        "forest": ensemble.RandomForestRegressor(30, min_samples_leaf=5, max_features=0.5).fit(
+            X, y
+        ),
+    }
+    for name, peer in peers.items():
+        scorer = make_regressor(name).fit(X, y).scorer_
+        ours, (mean, _) = timed(lambda s=scorer: s.predict(as_columns(fresh)), repeat=3)
+        # The peer's network is timed without the transformation of its features; ours with it.
+        given, last = (peer[0].transform(fresh), peer[1]) if name == "mlp" else (fresh, peer)
+        theirs, expected = timed(last.predict, given, repeat=3)
+        speeds = (f"{len(true) / seconds / 1e6:.2f}" for seconds in (ours, theirs))
+        yield name, *speeds, f"{theirs / ours:.1f}", rms(mean, true), rms(expected, true)
+
+
 def mondrian_against_river(n):
     (X, y), (fresh, true) = events(n, 0), events(n, 1)
     ours = regression.MondrianForestRegressor(10, random_state=0)
@@ -129,6 +150,8 @@ def main():
         print_table("Regressors with their defaults, 8 features", header, regressors())
         header = "Least leaf", "Events", "Ours/s", "scikit-learn/s", "Ratio", "Equal"
         print_table("Scoring the same 30 trees, grown on 20,000 events", header, forest_scoring())
+        header = "Regressor", "Ours, M/s", "scikit-learn", "Ratio", "RMS: ours", "scikit-learn"
+        print_table("Scoring 500,000 events, like for like", header, like_for_like())
         header = "Events", "Fit, s", "Predict as many, s", "RMS error"
         rows = map(mondrian_against_river, (10_000, 100_000))
         print_table("10 Mondrian trees: ours / river's AMFRegressor", header, rows)

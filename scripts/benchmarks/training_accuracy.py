@@ -78,12 +78,44 @@ def responses():
             yield row
 
 
+def uneven():
+    """The flux that a model of a weighted, unevenly thrown simulation gives, over an even one's."""
+    n, zenith, ratios = 200_000, (0, 55), []
+    for seed in SEEDS:
+        table = simulation.training_table(n, zenith=zenith, seed=seed)
+        chance = np.clip(table["true_energy"] / 3, 0.1, 1) * np.where(table["zenith"] < 25, 0.5, 1)
+        kept = np.random.default_rng(seed).random(n) < chance
+        weighted = train_model(
+            {name: table[name][kept] for name in FEATURES},
+            np.log10(table["true_energy"][kept]),
+            zenith=table["zenith"][kept],
+            thrown=Thrown(*simulation.thrown_numbers(n, 2.7, zenith)[:5]),
+            event_weight=1 / chance[kept],
+        )
+        even = trained(zenith, 10 + seed)
+        ratios.append([flux(weighted, z) / flux(even, z) for z in (10.0, 30.0, 50.0)])
+    yield [f"{low:.3f} to {high:.3f}" for low, high in np.sort(ratios, axis=0)[[0, -1]].T]
+
+
+def flux(model, zenith):
+    """Above 1 TeV, of a power law fitted to 50,000 fresh events; in arbitrary units."""
+    fresh = simulation.sample_events(50_000, simulation.power_law(2.4), zenith, 99)
+    cell, matrix = model.score(fresh, fresh["zenith"]).cell, model.response(zenith).matrix
+    seen, indices = np.bincount(cell[cell >= 0], minlength=len(matrix)), np.arange(2, 3, 0.002)
+    expected = np.array([matrix @ grid.power_law(index) for index in indices]) + 1e-30
+    best = np.argmax(np.log(expected / expected.sum(axis=1, keepdims=True)) @ seen)
+    return seen.sum() / expected[best].sum() * grid.integral_above(indices[best])
+
+
 def main():
     with threadpool_limits(1):
         header = "Regressor", "FACT: RMS", "covered", "Toy: RMS", "covered"
         print_table("Error in log10 E, and coverage of the 68% interval", header, regressors())
         header = "Trained at, deg", "Observed at", "Index 2.0", "2.7", "3.4"
         print_table("Worst error of the rate, and mean chi-square a cell", header, responses())
+        print_table(
+            "Flux by a weighted simulation over an even one's", ["10 deg", "30", "50"], uneven()
+        )
 
 
 if __name__ == "__main__":
