@@ -12,7 +12,7 @@ from csea.model import Thrown, train_model
 from flarewatch import simulation
 from flarewatch.config import Config
 from flarewatch.simulation.telescope import FEATURES
-from flarewatch.workflows.training import read_training_set
+from flarewatch.workflows.training_set import read_training_set
 
 FACT = Path(__file__).parents[3] / "shared" / "data" / "fact-dl2" / "gamma_5000.csv"
 SEEDS = range(4)

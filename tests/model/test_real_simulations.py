@@ -14,11 +14,12 @@ from flarewatch.config.simulation import Simulation
 from flarewatch.data.errors import InputError
 from flarewatch.simulation.telescope import FEATURES
 from flarewatch.workflows import training
+from flarewatch.workflows.training_set import read_training_set
 
 
 def read(table, path, config=Config(), features=None):  # noqa: B008
     pq.write_table(pa.table(table), path)
-    return training.read_training_set([path], "true_energy", "TeV", features, config)
+    return read_training_set([path], "true_energy", "TeV", features, config)
 
 
 def trained(table, **options):
@@ -95,7 +96,7 @@ def test_an_lstchain_simulation_gets_the_on_cut_of_the_observations(tmp_path):
         rows = np.rec.fromarrays(list(columns.values()), names=list(columns))
         file["dl2/event/telescope/parameters/LST_LSTCam"] = rows
         file["simulation/run_config"] = np.array([(-2.0,)], [("spectral_index", float)])
-    events = training.read_training_set([tmp_path / "gamma.h5"], "mc_energy", "TeV", None, Config())
+    events = read_training_set([tmp_path / "gamma.h5"], "mc_energy", "TeV", None, Config())
     np.testing.assert_allclose(
         10**events.log10_energy, columns["mc_energy"][np.arange(200) % 5 < 2]
     )

@@ -12,6 +12,7 @@ from flarewatch.config import Config, load_config
 from flarewatch.data.errors import InputError
 from flarewatch.simulation.telescope import FEATURES
 from flarewatch.workflows import training
+from flarewatch.workflows.training_set import read_training_set
 
 FACT_ENERGY = "MCorsikaEvtHeader.fTotalEnergy"
 
@@ -22,7 +23,7 @@ def saved(table, path):
 
 
 def read(path, column="true_energy", unit="TeV", features=None, config=None):
-    return training.read_training_set([path], column, unit, features, config or Config())
+    return read_training_set([path], column, unit, features, config or Config())
 
 
 @pytest.fixture
@@ -146,3 +147,9 @@ def test_an_observed_table_moves_the_regressor_but_not_the_acceptance(tmp_path):
     bias = [abs(np.nanmean(model.score(hard).energy - true)) for model in (plain, adapted)]
     assert bias[1] < bias[0] / 2
     assert adapted.response().acceptance == pytest.approx(plain.response().acceptance, rel=1e-5)
+
+
+def test_the_unit_of_the_true_energies_may_stand_in_their_heading(table, tmp_path):
+    true = table.pop("true_energy")
+    path = saved(table | {"True energy [GeV]": 1000 * true}, tmp_path / "t.csv")
+    assert read(path, unit=None).log10_energy == pytest.approx(np.log10(true))

@@ -12,7 +12,7 @@ from flarewatch.config.simulation import Simulation
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import StreamKey
 from flarewatch.io.readers.formats.hdf5_columns import read_rows
-from flarewatch.workflows.training import read_training_set
+from flarewatch.workflows.training_set import read_training_set
 from reading import only_events, read
 
 OBSERVATION = Path(__file__).parent / "ctapipe/observation.dl2.h5"

@@ -370,3 +370,12 @@ def test_nothing_of_a_skipped_table_goes_out(saved):
         pieces = table_pieces(files, Config(), (), Streams(), resources, skipped.append)
         assert [len(events) for events in in_time_order(pieces)] == [2]
     assert ["empty.csv" in str(skipped[0]), "bad.csv" in str(skipped[1])] == [True, True]
+
+
+def test_directions_in_radians_need_their_unit(saved, tmp_path):
+    with pytest.raises(InputError, match='direction_unit = "rad"'):
+        read(saved("time,energy,ra,dec\n" + f"{T0},1,1.46,0.38\n" * 50))
+    columns = {"time": [T0], "energy": [500] * u.GeV, "ra": [1.5] * u.rad, "dec": [0.5] * u.rad}
+    QTable(columns).write(tmp_path / "astropy.parquet")
+    events = only_events(tmp_path / "astropy.parquet")
+    assert [*events.energy, *events.ra, *events.dec] == pytest.approx([0.5, 85.9437, 28.6479])

@@ -16,7 +16,7 @@ from flarewatch.simulation import (
     with_cutoff,
 )
 from flarewatch.workflows.observed import Observed
-from flarewatch.workflows.training import TrainingSet
+from flarewatch.workflows.training_set import TrainingSet
 from flarewatch.workflows.unfolding import unfold_by_retraining, unfold_with_model
 
 SPECTRA = (

@@ -14,7 +14,9 @@ def train(
     tables: Annotated[list[Path], Argument(metavar="TABLE...", help="Simulated gamma rays.")],
     energy_column: Annotated[str, Option(metavar="NAME", help="The column of true energies.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
-    energy_unit: Annotated[str, Option(metavar="UNIT", help="Such as GeV.")] = "TeV",
+    energy_unit: Annotated[
+        str | None, Option(metavar="UNIT", help="Default: the heading's, or TeV.")
+    ] = None,
     features: Annotated[
         str | None, Option(metavar="A,B", help="Default: the table's image parameters.")
     ] = None,
@@ -35,6 +37,7 @@ def train(
     from flarewatch.data.errors import InputError
     from flarewatch.io.files import replacing
     from flarewatch.workflows import training
+    from flarewatch.workflows.training_set import read_training_set
 
     if regressor not in REGRESSORS:
         raise InputError(
@@ -44,7 +47,7 @@ def train(
         raise InputError(f"{output}: is an input, and would be overwritten. Choose another -o.")
     settings = load_config(config)
     names = [name.strip() for name in (features or "").split(",") if name.strip()]
-    events = training.read_training_set(tables, energy_column, energy_unit, names, settings)
+    events = read_training_set(tables, energy_column, energy_unit, names, settings)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Training")

@@ -38,7 +38,9 @@ def unfold(
     energy_column: Annotated[
         str | None, Option(metavar="NAME", help="Their column of true energies.")
     ] = None,
-    energy_unit: Annotated[str, Option(metavar="UNIT", help="Such as GeV.")] = "TeV",
+    energy_unit: Annotated[
+        str | None, Option(metavar="UNIT", help="Default: the heading's, or TeV.")
+    ] = None,
     features: Annotated[
         str | None, Option(metavar="A,B", help="Default: their image parameters.")
     ] = None,

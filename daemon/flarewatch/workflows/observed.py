@@ -15,7 +15,7 @@ from flarewatch.config.targets import catalogue_for
 from flarewatch.data.errors import InputError
 from flarewatch.io.readers import read_columns
 from flarewatch.io.readers.mapping import listing
-from flarewatch.io.readers.paths import find_files
+from flarewatch.io.readers.paths import find_files, named
 
 IF_ABSENT: dict[str, Any] = {"region": "on", "event_id": -1, "telescope": "", "target": ""}
 IF_ABSENT |= dict.fromkeys(("time", "zenith", "gammaness"), np.nan)
@@ -41,7 +41,7 @@ def read_observed(
 ) -> Observed:
     """The ON and OFF events of all the tables, or of one `target` in them, each event once."""
     files = find_files(paths)
-    source = f"{paths[0]}" + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+    source = named(paths)
     parts = [_read(path, features, config) for path in files]
     table = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     if target is not None:

@@ -11,6 +11,7 @@ from flarewatch.io.readers.paths import find_files, is_fits
 from flarewatch.io.readers.tables import EventTable
 from flarewatch.workflows import training, unfolding
 from flarewatch.workflows.observed import read_observed
+from flarewatch.workflows.training_set import read_training_set
 from flarewatch.workflows.unfold_runs import sum_runs
 
 RETRAINING_METHODS = ("csea", "dsea")
@@ -21,7 +22,7 @@ class Simulated(NamedTuple):
 
     path: Path
     energy_column: str
-    energy_unit: str
+    energy_unit: str | None
     features: list[str]
 
 
@@ -49,7 +50,7 @@ def unfold_files(
     response, notes = response or config.model, []
     if isinstance(response, Simulated):
         source = response.path
-        simulated = training.read_training_set([source], *response[1:], config)
+        simulated = read_training_set([source], *response[1:], config)
         notes = [f"{source}: {note}" for note in simulated.notes]
         if method in RETRAINING_METHODS:
             events = read_observed(paths, list(simulated.features), config, target)

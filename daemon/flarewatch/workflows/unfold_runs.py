@@ -9,7 +9,7 @@ from flarewatch.config.targets import catalogue_for
 from flarewatch.data.errors import InputError
 from flarewatch.engine import Engine
 from flarewatch.engine.dataset import OnOffDataset, total
-from flarewatch.engine.stream import Accumulation
+from flarewatch.engine.accumulation import Accumulation
 from flarewatch.io.readers import read_messages
 
 

@@ -18,7 +18,7 @@ from flarewatch.data.errors import InputError
 from flarewatch.data.records import SpectrumRecord
 from flarewatch.engine.dataset import OnOffDataset
 from flarewatch.workflows.observed import Observed
-from flarewatch.workflows.training import TrainingSet
+from flarewatch.workflows.training_set import TrainingSet
 
 _GRID_POINTS = 201
 _MAX_SHARE_OUTSIDE = 0.1

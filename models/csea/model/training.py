@@ -5,7 +5,6 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
 from csea import grid, regression
@@ -28,7 +27,8 @@ def make_regressor(name: str, seed: int = 0) -> UncertainRegressor:
     if name not in REGRESSORS:
         raise ModelError(f"no regressor is called {name!r}. Choose from {', '.join(REGRESSORS)}")
     classes = "MLPRegressor", "RandomForestRegressor", "MondrianForestRegressor"
-    return getattr(regression, classes[REGRESSORS.index(name)])(random_state=seed)
+    options = {"n_jobs": -1} if name == "forest" else {}
+    return getattr(regression, classes[REGRESSORS.index(name)])(random_state=seed, **options)
 
 
 def train_model(
@@ -96,7 +96,7 @@ def train_model(
     emphasis = weight if sample_weight is None else weight * np.asarray(sample_weight)[rows]
 
     # Sums are taken on one thread and trees are grown on all, so any host gives the same model.
-    with threadpool_limits(1), parallel_config("threading", n_jobs=-1):
+    with threadpool_limits(1):
         predictions, error = fit_and_predict(estimator, views, true, emphasis, seed, progress)
         seen, blind = (Predictions(true, p[0], p[1], weight) for p in predictions[[0, -1]])
         cells = choose_cells(seen.energy, seen.spread)

@@ -23,12 +23,14 @@ class RandomForestRegressor(UncertainRegressor):
         max_features: float = 0.5,
         max_samples: float | None = None,
         random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.n_estimators = n_estimators
         self.min_samples_leaf = min_samples_leaf
         self.max_features = max_features
         self.max_samples = max_samples
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def _fit(self, X: Floats, y: Floats, weights: Floats) -> None:
         self.forest_ = ensemble.RandomForestRegressor(**self.get_params())

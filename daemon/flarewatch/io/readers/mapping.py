@@ -63,7 +63,7 @@ class ColumnMap:
     """One file's column mapping: the configuration's keys, over those that the file implies.
 
     `date_order` gives the orders of day, month and year that fit the whole file. Without it, each
-    batch is judged alone.
+    date is judged alone.
     """
 
     def __init__(

@@ -3,7 +3,7 @@
 import filecmp
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -48,6 +48,11 @@ def skipping(skip: Skip | None) -> Iterator[None]:
 def suffix(path: Path) -> str:
     """The format's file ending, whether or not the file is compressed."""
     return Path(re.sub(r"\.(gz|bz2|zst)$", "", path.name.lower())).suffix
+
+
+def named(paths: Sequence[Path]) -> str:
+    """How a message speaks of several files."""
+    return f"{paths[0]}" + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
 
 
 def is_fits(path: Path) -> bool:

@@ -121,13 +121,16 @@ class EventTable:
                 yield rows
 
     def spans(self, needed: list[str]) -> Floats:
-        """The first and last time of each batch, after checking times and energies."""
+        """The first and last time of each batch, after checking the units."""
         plausibility = Plausibility()
         spans = []
-        for batch in self.batches([name for name in ("time", "energy") if name in needed]):
-            time = self.mapping.read("time", batch)
+        for batch in self.batches(
+            [name for name in ("time", "energy", "ra", "dec") if name in needed]
+        ):
+            read = cache(partial(self.mapping.read, table=batch))
+            plausibility.add(read)
+            time = read("time")
             assert time is not None
-            plausibility.add(time, self.mapping.read("energy", batch))
             spans.append((np.fmin.reduce(time, initial=math.inf), np.fmax.reduce(time)))
         plausibility.check(self.mapping.columns)
         return np.array(spans)
@@ -169,7 +172,7 @@ def table_pieces(
                 continue
             plausibility = Plausibility()
             for batch in rows:
-                plausibility.add(batch.time, batch.columns.get("energy"))
+                plausibility.add(batch.columns.get)
                 spool.add(batch)
             plausibility.check(source.mapping.columns)
             runs += source.table.runs

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 from unicodedata import normalize
 
@@ -34,7 +33,7 @@ def is_text(column: pa.Array) -> bool:
 
 def tidy(column: pa.Array) -> pa.Array:
     """Text without padding, and null for the words that stand for no value."""
-    text = pc.utf8_trim_whitespace(pc.utf8_normalize(column.cast(pa.string()), "NFKC"))
+    text = pc.utf8_trim_whitespace(column.cast(pa.string()))
     text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
     return pc.if_else(pc.match_substring_regex(text, MISSING), None, text)
 
@@ -78,7 +77,7 @@ def clock_readings(
         text = tidy(text)
         dated = pc.match_substring_regex(text, dates.DATED)
         counts = clock_readings(pa.array(numbers(pc.if_else(dated, None, text))), time_format)
-        order = date_order or partial(dates.possible_orders, [text])
+        order = date_order or (lambda: list(dates.ORDERS))
         return np.fmax(counts, dates.date_readings(pc.if_else(dated, text, None), order))
     if column.type == pa.float32():
         raise InputError("holds 32-bit floats, which round to minutes. Store times in 64 bits.")

@@ -14,7 +14,7 @@ def open_table(path: Path, config: Config) -> Table:
     if ending in paths.PARQUET:
         from flarewatch.io.readers.formats.parquet import open_parquet
 
-        return open_parquet(path)
+        return open_parquet(path, config.columns)
     if ending in paths.HDF5:
         from flarewatch.io.readers.formats.hdf5 import open_hdf5
 
@@ -26,7 +26,7 @@ def open_table(path: Path, config: Config) -> Table:
     if ending in paths.FITS | {".xlsx", ".xls", ".ods", ".root", ".npy", ".npz", ".pkl"}:
         raise InputError(
             "is not in a table format that can be read here. "
-            "Save it as CSV, Parquet or JSON lines; DL3 FITS files go to `replay`."
+            "Save it as CSV, Parquet or JSON lines; DL3 FITS files go to `replay` or `unfold`."
         )
     from flarewatch.io.readers.formats.delimited import open_delimited
 

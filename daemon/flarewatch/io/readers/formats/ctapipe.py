@@ -40,7 +40,7 @@ def is_ctapipe(file: h5py.File) -> bool:
 
 def open_ctapipe(path: Path, file: h5py.File, config: Config) -> Table:
     simulated = TRUTH in file
-    name = text_attribute(file[LAYOUT], "name") or "CTAO"
+    name = (LAYOUT in file and text_attribute(file[LAYOUT], "name")) or "CTAO"
     defaults = config.columns
     stream = StreamKey(defaults.default_telescope or name, defaults.default_target or UNKNOWN)
     showers = Showers(file, config.columns.reconstructors)
@@ -92,7 +92,7 @@ def _simulated(file: h5py.File, showers: Showers) -> dict[str, Floats]:
 
 
 def _observed(file: h5py.File, showers: Showers) -> dict[str, Floats]:
-    time, runs, site = showers.time(), showers.trigger("obs_id"), _site(file[LAYOUT])
+    time, runs, site = showers.time(), showers.trigger("obs_id"), _site(file)
     zenith = horizontal.zenith_angle(*_pointing(file, runs, ICRS), time, site)
     columns = {"time": time, "zenith": np.fmin(zenith, 90 - _pointing(file, runs, HORIZONTAL)[1])}
     if showers.has("geometry"):
@@ -102,10 +102,10 @@ def _observed(file: h5py.File, showers: Showers) -> dict[str, Floats]:
     return columns
 
 
-def _site(layout: h5py.Dataset) -> horizontal.Site:
-    if "reference_itrs_x" not in layout.attrs:
+def _site(file: h5py.File) -> horizontal.Site:
+    if LAYOUT not in file or "reference_itrs_x" not in file[LAYOUT].attrs:
         raise InputError("does not say where the array stands. Write it with a newer ctapipe.")
-    position = [layout.attrs[f"reference_itrs_{axis}"] for axis in "xyz"]
+    position = [file[LAYOUT].attrs[f"reference_itrs_{axis}"] for axis in "xyz"]
     return horizontal.Site(*np.degrees(erfa.gc2gd(erfa.WGS84, position)[:2]))
 
 

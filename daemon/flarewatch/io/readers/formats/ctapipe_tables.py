@@ -127,8 +127,7 @@ class Showers:
     def reconstructed(self, kind: str, *names: str) -> list[Floats]:
         """NaN where the reconstruction failed."""
         table = self._results[kind]
-        prefix = next(n for n in table.dtype.names if n.endswith("is_valid"))[: -len("is_valid")]
-        valid, *columns = self.joined(table, *(prefix + name for name in ("is_valid", *names)))
+        valid, *columns = self.joined(table, *(_stored(table, n) for n in ("is_valid", *names)))
         return [np.where(valid == 1, values, np.nan) for values in columns]
 
     def joined(self, table: h5py.Dataset, *names: str) -> list[Floats]:
@@ -140,14 +139,13 @@ class Showers:
 
     def _image_parameters(self, names: Sequence[str]) -> dict[str, Floats]:
         """The summed intensity, the number of images, and the others' means over the telescopes."""
-        intensity = next(name for name in self._shape if name.endswith("hillas_intensity"))
+        intensity = _stored(self._images[0], "hillas_intensity")
         sums = {name: np.zeros((2, len(self))) for name in (intensity, *names)}
         shape = [name for name in sums if name in self._shape]
         parts = [(table, shape, shape) for table in self._images]
         if "impact_distance" in names:
             for table in self._impacts:
-                stored = next(n for n in table.dtype.names if n.endswith("impact_distance"))
-                parts.append((table, [stored], ["impact_distance"]))
+                parts.append((table, [_stored(table, "distance")], ["impact_distance"]))
         for table, stored_names, ours in parts:
             shower, columns = self._rows(table, stored_names)
             # An image that did not survive cleaning has NaN for its intensity, and -1 for counts.
@@ -180,6 +178,14 @@ class Showers:
 def _key(run: Integers, event: Integers) -> NDArray[np.complex128]:
     """numpy orders complex numbers by their real part first, so they serve as pairs."""
     return run + 1j * event
+
+
+def _stored(table: h5py.Dataset, name: str) -> str:
+    """A column's name with its prefix, which is mostly the reconstructor's name."""
+    for stored in table.dtype.names:
+        if stored == name or stored.endswith(f"_{name}"):
+            return stored
+    raise InputError(f"its table {table.name} has no column {name}. Write the file again.")
 
 
 def _last_name(table: h5py.Dataset) -> str:

@@ -54,11 +54,12 @@ def open_simulation(path: Path, file: h5py.File, config: Config) -> Table:
 
     # The showers that it lists are no thrown numbers: a DL2 file holds only the test sample.
     runs = file.get("simulation/run_config")
-    indices = set() if runs is None else set(read_rows(runs)["spectral_index"].tolist())
+    stated = runs is not None and "spectral_index" in runs.dtype.names
+    indices = set(np.abs(read_rows(runs)["spectral_index"]).tolist() if stated else ())
     return Table(
         names + ["zenith"] * bool(altitude),
         batches,
         Columns(energy="reco_energy"),
         on_radius=radius,
-        simulation=Simulation(index=-indices.pop()) if len(indices) == 1 else None,
+        simulation=Simulation(index=indices.pop()) if len(indices) == 1 else None,
     )
