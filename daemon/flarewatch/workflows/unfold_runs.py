@@ -8,8 +8,8 @@ from flarewatch.config import Config
 from flarewatch.config.targets import catalogue_for
 from flarewatch.data.errors import InputError
 from flarewatch.engine import Engine
-from flarewatch.engine.dataset import OnOffDataset, total
 from flarewatch.engine.accumulation import Accumulation
+from flarewatch.engine.dataset import OnOffDataset, total
 from flarewatch.io.readers import read_messages
 
 
