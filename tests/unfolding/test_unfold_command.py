@@ -175,9 +175,15 @@ def test_dl3_runs_of_two_targets_or_with_a_model_are_refused(unfold, shared_data
 
 def test_a_table_with_directions_gets_its_regions_cut(unfold, tmp_path):
     events = sample_events(900, HARD) | {"time": 1.7e9 + np.arange(900) / 10}
-    # In turn at the Crab, opposite it and at the pointing.
-    events |= {"ra": np.full(900, 83.6331), "dec": np.tile([22.0145, 23.0145, 22.5145], 300)}
-    events |= {"pointing_ra": events["ra"], "pointing_dec": np.full(900, 22.5145)}
+    # Every third is from the Crab, and the others lie evenly in the field, but not near it.
+    rng = np.random.default_rng(0)
+    east, north = rng.uniform(-1, 1, 900), rng.uniform(0.2, 1.5, 900)
+    east[::3] = north[::3] = 0
+    events |= {"ra": 83.6331 + east, "dec": 22.0145 + north}
+    events |= {"pointing_ra": np.full(900, 83.6331), "pointing_dec": np.full(900, 22.5145)}
     path = write(tmp_path / "a.csv", events | {"size": events["size"].clip(100, 1000)})
-    assert ": 300 ON and 300 OFF" in unfold(path, *MODEL)
+    unfold(path, *MODEL)
+    spectrum = json.loads((tmp_path / "spectrum.json").read_text())
+    assert (spectrum["target"], spectrum["n_on"]) == ("Crab Nebula", 300)
+    assert 0 < spectrum["n_off"] < 200
     assert "no `region`" in unfold(path, *TRAIN, "--method", "dsea", status=2)

@@ -16,8 +16,12 @@ from flarewatch.io.readers import read_messages
 def sum_runs(
     files: Sequence[Path], config: Config, model: Model | None, target: str | None
 ) -> tuple[str, OnOffDataset]:
-    """The source's name and its data. Without a `target`, it is the one that the runs name."""
-    engine, identity = Engine(config, model, sum_only=True), catalogue_for(config.targets).identity
+    """The source's name and its data.
+
+    Without a `target` it is the one that the runs name, or else the one known source in the field.
+    """
+    engine, catalogue = Engine(config, model, sum_only=True), catalogue_for(config.targets)
+    identity = catalogue.identity
     named = set()
     for message in read_messages(files, config, model.features if model else ()):
         engine.process(message)
@@ -33,7 +37,7 @@ def sum_runs(
         name for name in sources if identity(name) in ({identity(target)} if target else named)
     ]
     if not chosen and not target:
-        chosen = list(sources)
+        chosen = [name for name in sources if catalogue.named(name)] or list(sources)
     if len(chosen) != 1:
         raise InputError(
             f"{files[0]}: the runs show {', '.join(sorted(sources))}. Name one with --target."

@@ -23,9 +23,8 @@ FOCAL_LENGTH = 29.30565
 
 def is_simulation(table: h5py.Dataset) -> bool:
     """Observed files may have the column of true energies too, filled with a placeholder."""
-    return (
-        "mc_energy" in table.dtype.names and (read_rows(table, slice(100))["mc_energy"] > 0).any()
-    )
+    first = read_rows(table, slice(100))
+    return "mc_energy" in table.dtype.names and bool((first["mc_energy"] > 0).any())
 
 
 def open_simulation(path: Path, file: h5py.File, config: Config) -> Table:

@@ -41,7 +41,7 @@ def _astropy_units(schema: pa.Schema, mapping: ColumnMap) -> Columns:
 
     described = get_header_from_yaml(header.decode().splitlines())["datatype"]
     units = {column["name"]: column.get("unit") for column in described}
-    keys = {"energy_unit": "energy", "zenith_unit": "zenith", "direction_unit": "dec"}
-    return Columns(
-        **{key: units.get(mapping.heading(name, schema.names)) for key, name in keys.items()}
+    energy, zenith, dec = (
+        units.get(mapping.heading(n, schema.names)) for n in ("energy", "zenith", "dec")
     )
+    return Columns(energy_unit=energy, zenith_unit=zenith, direction_unit=dec)
