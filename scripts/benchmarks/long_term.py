@@ -13,7 +13,6 @@ from astropy.table import Table
 
 from csea import grid
 from flarewatch.data.crab import CRAB_FLUX
-from flarewatch.data.nights import evening
 from flarewatch.data.records import unix_time
 from flarewatch.engine import state
 from flarewatch.engine.state import stream as stored
@@ -57,8 +56,7 @@ def nightly_fluxes(file):
     if "flux_ul" in table.colnames:
         flux = CRAB_FLUX * np.where(flux < 0, np.nan_to_num(table["flux_ul"]) / 2, flux)
     dusks = (np.asarray(table["time"]) - MJD_OF_1970) * sim.DAY // LENGTH * LENGTH
-    nights = {evening(dusk): (dusk, float(f)) for dusk, f in zip(dusks, flux, strict=True)}
-    return sorted(nights.values())
+    return sorted(zip(dusks.tolist(), flux.tolist(), strict=True))
 
 
 def follow(name, nights, shape, seed):

@@ -132,9 +132,6 @@ class StreamAnalysis(Struct, dict=True):
         self.detection.change_cells()
         self.nights.change_cells()
 
-    def recall_latest_window(self, context: Context) -> None:
-        """Nothing to do; to be removed."""
-
     def state(self, context: Context, time: float) -> tuple[State, str | None]:
         """While the source is being observed."""
         null = self._null_hypothesis(context)
@@ -299,7 +296,7 @@ class StreamAnalysis(Struct, dict=True):
                 episode = self.detection.episode
                 end = max(night.stop, min(episode.told_at, night.stop + LONG_GAP) if episode else 0)
                 known = self._circumstances(context, end)
-                records += self.detection.end_night(known, night.name, dataset)
+                records += self.detection.end_night(known, night.first, dataset)
                 self._mark_episode(end)
             if night.name == self.reference.history.tonight:
                 self.reference.end_night()
@@ -360,9 +357,3 @@ class StreamAnalysis(Struct, dict=True):
             self.reference.notes(time),
             self.episode_id,
         )
-
-
-def __getattr__(name: str) -> type:
-    if name != "Accumulation":
-        raise AttributeError(name)
-    return __import__("flarewatch.engine.accumulation", fromlist=["x"]).Accumulation

@@ -1,13 +1,15 @@
 """Telling a flare from a clearing sky, where the reference may have been learned under clouds.
 
 A clearing sky or a rising source brings more background too. So the source must also be too bright
-for each background event, which a binomial test of ON against OFF events shows in each band.
+for each background event, which a binomial test of ON against OFF events shows in each band;
+or else brighter than the thickest cloud could have hidden.
 """
 
 import math
 
 import numpy as np
 
+from csea import sequential
 from csea.arrays import Floats
 from csea.folding import TINY
 from flarewatch.engine.dataset import OnOffDataset, total
@@ -15,29 +17,44 @@ from flarewatch.engine.detection.null_hypothesis import NullHypothesis
 from flarewatch.engine.reference import in_bands
 
 EVIDENCE = 7.0  # nats. A sky clears far less often than a test fires by chance.
-BEFORE_ONSET = 300.0  # live seconds that show whether the background had risen by itself
+EVIDENCE_OVER_CLOUDS = 6.0  # Few clouds come near the thickest.
+BEFORE_ONSET = 300.0  # live seconds that show how the sky was just before
 MARGIN = 2.0  # standard errors
+
+THICKEST_CLOUD = 3.0
+"""The factor by which it dims. Under a thicker one nobody observes."""
 
 
 def beyond_clearing(
     null: NullHypothesis, pieces: list[OnOffDataset], onset: int, alpha: float
 ) -> bool:
-    """Whether the latest of the `pieces` have more signal for each OFF event than is tolerated."""
-    background, response = null.level.background, null.conditions.response
+    """Whether the latest of the `pieces` are brighter than any change of the sky explains."""
+    background = null.level.background
     if background is None or not alpha:
         return True
-    background = background * _moonlight(null, background, pieces[:onset])
-    quiet, flares, background = (
-        in_bands(rates, response)
-        for rates in (null.quiet, null.flare_rates(background), background)
+    response, latest = null.conditions.response, pieces[::-1]
+    counts = in_bands(np.cumsum([piece.counts for piece in latest], axis=0), response)
+    on, off = counts[:, 0], counts[:, 1] / alpha
+    moonlit = background * _moonlight(null, background, pieces[:onset])
+    quiet, flares, sky = (
+        in_bands(rates, response) for rates in (null.quiet, null.flare_rates(background), moonlit)
     )
     # The odds that an event is ON. A band that the reference has no background for tells nothing.
-    odds = alpha * (1 + quiet / (background + TINY))
-    flare_odds = np.maximum(alpha * (1 + flares / (background + TINY)), odds)
-    per_off = np.log((1 + odds) / (1 + flare_odds)) * (background > 0)
-    per_on = per_off + np.log(flare_odds / odds) * (background > 0)
-    counts = in_bands(np.cumsum([piece.counts for piece in pieces[::-1]], axis=0), response)
-    return bool((counts[:, 0] @ per_on.T + counts[:, 1] / alpha @ per_off.T).max() >= EVIDENCE)
+    odds = alpha * (1 + quiet / (sky + TINY))
+    flare_odds = np.maximum(alpha * (1 + flares / (sky + TINY)), odds)
+    per_off = np.log((1 + odds) / (1 + flare_odds)) * (sky > 0)
+    per_on = per_off + np.log(flare_odds / odds) * (sky > 0)
+    if (on @ per_on.T + off @ per_off.T).max() >= EVIDENCE:
+        return True
+
+    # A source can rise by far more than a cloud dims, unless a response follows it or it is sudden.
+    before = sum(piece.livetime for piece in pieces[:onset])
+    if response.kind != "area" and before < BEFORE_ONSET:
+        return False
+    stakes = sequential.best_stakes(flares, THICKEST_CLOUD * quiet, sky, alpha)
+    cost = np.outer(np.cumsum([piece.livetime for piece in latest]), stakes @ quiet)
+    gain = np.hstack([on, off]) @ sequential.payoffs(stakes, alpha).T - THICKEST_CLOUD * cost
+    return bool(gain.max() >= EVIDENCE_OVER_CLOUDS)
 
 
 def _moonlight(null: NullHypothesis, background: Floats, before: list[OnOffDataset]) -> float:

@@ -40,7 +40,7 @@ class Episode(Struct):
         told: The news that is not to be repeated.
         level: The brightness last told; None while it is not known in the present cells.
         nights: The observed nights that have ended since it opened.
-        summarised: The last of them, and its live time then.
+        summarised: When the last of them began, and its live time then.
         ending: Why it ended.
     """
 
@@ -61,7 +61,7 @@ class Episode(Struct):
     told: list[News] = []
     level: ToldLevel | None = None
     nights: int = 0
-    summarised: tuple[str, float] | None = None
+    summarised: tuple[float, float] | None = None
     position_error: float | None = None
     counterpart: str | None = None
     changed_energies: ChangedEnergies | None = None

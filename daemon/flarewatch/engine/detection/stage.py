@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from csea import sequential
+from flarewatch.data.nights import evening
 from flarewatch.data.records import Alert, ChangedEnergies, Trigger
 from flarewatch.data.records.alerts import News
 from flarewatch.engine.dataset import OnOffDataset
@@ -150,7 +151,7 @@ class Detection(Struct):
         self.episode, self.ended, self.recent = None, episode, RecentSlices()
         return alerts
 
-    def end_night(self, known: Circumstances, name: str, night: OnOffDataset) -> list[Alert]:
+    def end_night(self, known: Circumstances, dusk: float, night: OnOffDataset) -> list[Alert]:
         """Sum up an episode's night. The evidence carries on into the next."""
         episode, alerts = self.episode, []
         if episode is None and self.recent.pieces():
@@ -160,14 +161,14 @@ class Detection(Struct):
         self.recent.end_night()
         if episode is None or night.stop <= episode.onset:
             return []
-        last_name, livetime = episode.summarised or ("", 0.0)
-        if name != last_name:
+        last_dusk, livetime = episode.summarised or (0.0, 0.0)
+        if dusk != last_dusk:
             episode.nights, episode.calm_nights = episode.nights + 1, episode.calm_nights + 1
         # A night is told again only if late data have made up most of it.
-        if name != last_name or night.livetime > 2 * livetime:
-            episode.summarised = name, night.livetime
+        if dusk != last_dusk or night.livetime > 2 * livetime:
+            episode.summarised = dusk, night.livetime
             if episode.alerts:
-                alerts += self._tell(known, "night", night, name)
+                alerts += self._tell(known, "night", night, evening(dusk))
         if known.null is not None and known.null.level.origin in ("learned", "catalogue"):
             enough = NEW_SOURCE_NIGHTS if known.null.level.empty_sky else NEW_LEVEL_NIGHTS
             if episode.nights >= enough:

@@ -33,7 +33,7 @@ CLOUD = 0.85  # of the clear sky's background rate
 FLARE_FACTOR = 3.0
 """No ordinary state is this much brighter than the faintest third, and no cloud dims by more."""
 
-LARGEST_SCATTER = 0.6
+LARGEST_SCATTER = 0.5
 FEW_OFF_EVENTS = 10
 BAND_MARGIN = 1.3  # standard errors on each band, which make over `ERROR_MARGIN` on their sum
 

@@ -57,7 +57,7 @@ class Episode(Stored):
     told: list[News]
     level: ToldLevel | None
     nights: int
-    summarised: tuple[str, float] | None
+    summarised: tuple[float, float] | None
     position_error: float | None
     counterpart: str | None
     changed_energies: ChangedEnergies | None
