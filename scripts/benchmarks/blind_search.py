@@ -154,7 +154,7 @@ def bursts():
 
 
 def positions():
-    def row(name, length, flux, trials=300, **settings):
+    def row(name, length, flux, trials=250, **settings):
         night, results = toy.Night(runs=1, run_length=60 + length, features=False), []
         for seed in range(trials):
             truth = Position(

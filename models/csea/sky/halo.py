@@ -14,7 +14,7 @@ from csea.sky.acceptance import bounds
 from csea.sky.pixels import Pixels
 
 RING = 0.1  # degrees wide
-RINGS = 8
+RINGS = 14
 
 RIM = 0.65
 CORE_WEIGHT = 0.1

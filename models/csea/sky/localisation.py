@@ -1,36 +1,72 @@
 """Where a source is that the search has found, and when it began."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from csea.arrays import Floats, Integers
 from csea.sky.pixels import PIXEL, Pixels
+from csea.sky.psf import king_containment, king_density
 from csea.sky.strengths import STRENGTHS
 
-REACH = 5  # pixels to each side of the best
-FINE_STEPS = 8  # in a pixel
-DEEPEST = 40.0  # nats below the best; pixels that were not searched lie here
+REACH = 0.25  # degrees to each side of the best pixel
+TRIAL_STEP = 0.025
+FINE_STEP = 0.003
+DEEPEST = 60.0  # nats below the best; pixels that were not searched lie here
+
+WIDTH_SIGMAS = np.linspace(-2.5, 2.5, 9)
+"""The widths of the point spread that are tried, in units of its uncertainty."""
+
+NEARBY = 0.7  # degrees
+MOST_EVENTS = 500
+EM_STEPS = 4
 
 
-def localise(pixels: Pixels, ratios: Floats) -> tuple[float, float, float]:
-    """The posterior's mean x and y, and the radius about them that holds 68% of it.
+class Localisation(NamedTuple):
+    """The posterior's mean, and the radius about it that holds 68%."""
 
-    The posterior is often narrower than a pixel, but its logarithm is smooth, and is interpolated.
-    """
+    x: float
+    y: float
+    error: float
+
+
+def from_statistic(pixels: Pixels, ratios: Floats) -> Localisation:
+    """From the search's likelihood ratio in each pixel, which rests on all events so far."""
+    reach = round(REACH / PIXEL)
     row, column = divmod(int(ratios.argmax()), pixels.side)
-    padded = np.pad(ratios.reshape(pixels.side, -1), REACH)
-    patch = padded[row : row + 2 * REACH + 1, column : column + 2 * REACH + 1].astype(float)
-    log_patch = np.log(np.maximum(patch / patch.max(), np.exp(-DEEPEST)))
-    steps = np.linspace(-REACH, REACH, 2 * REACH * FINE_STEPS + 1)
-    weights = _cubic(steps[:, None] - np.arange(-REACH, REACH + 1))
-    weights /= weights.sum(axis=1, keepdims=True)
-    posterior = np.exp(weights @ log_patch @ weights.T)
-    posterior /= posterior.sum()
-    x, y = posterior.sum(axis=0) @ steps, posterior.sum(axis=1) @ steps
-    distance = np.hypot(steps - x, steps[:, None] - y).ravel()
-    order = np.argsort(distance)
-    error = np.interp(0.68, np.cumsum(posterior.ravel()[order]), distance[order])
-    axis = pixels.axis
-    return float(axis[column] + x * PIXEL), float(axis[row] + y * PIXEL), float(error * PIXEL)
+    padded = np.pad(ratios.reshape(pixels.side, -1), reach)
+    patch = padded[row : row + 2 * reach + 1, column : column + 2 * reach + 1]
+    return _summary(np.log(patch + 1e-300), pixels.axis[column], pixels.axis[row], PIXEL)
+
+
+def from_events(
+    guess: Localisation, x: Floats, y: Floats, r68: Floats, background: Floats, uncertainty: float
+) -> Localisation:
+    """From the events since the onset, which also tell the width of the point spread.
+
+    Args:
+        r68: Of the point spread, for each event.
+        background: The background's events per square degree at each event, over the part of a
+            source's events that have its energy.
+        uncertainty: Of the logarithm of `r68`.
+    """
+    distance = np.hypot(x - guess.x, y - guess.y)
+    near = np.flatnonzero(distance < NEARBY)[-MOST_EVENTS:]
+    kept = len(near) / np.count_nonzero(distance < NEARBY)
+    x, y, r68, background = x[near], y[near], r68[near], kept * background[near]
+    steps = np.arange(-round(REACH / TRIAL_STEP), round(REACH / TRIAL_STEP) + 1) * TRIAL_STEP
+    tried = np.hypot(x - guess.x - steps[:, None], y - guess.y - steps[:, None, None])
+    by_width = []
+    for sigmas in WIDTH_SIGMAS:
+        width = r68 * np.exp(sigmas * uncertainty)
+        contrasts = king_density(tried, width) / background
+        share = float(king_containment(np.array(NEARBY), np.median(width)))
+        signal = np.full((len(steps), len(steps), 1), len(near) / 2)
+        for _ in range(EM_STEPS):
+            signal = (1 - 1 / (1 + signal * contrasts)).sum(axis=2, keepdims=True) / share
+        gain = np.log1p(signal * contrasts).sum(axis=2) - share * signal[:, :, 0]
+        by_width.append(gain - sigmas**2 / 2)
+    return _summary(np.logaddexp.reduce(by_width), guess.x, guess.y, TRIAL_STEP)
 
 
 def best_onset(contrasts: Floats, weights: Floats, starts: Integers) -> tuple[int, float]:
@@ -44,6 +80,22 @@ def best_onset(contrasts: Floats, weights: Floats, starts: Integers) -> tuple[in
     before = np.pad(np.cumsum(gains, axis=1), ((0, 0), (1, 0)))
     best = (before[:, -1:] - before[:, starts]).max(axis=0)
     return int(best.argmax()), float(best.max())
+
+
+def _summary(log_posterior: Floats, x: float, y: float, step: float) -> Localisation:
+    """A posterior can be narrower than the `step` of its grid about x, y. Its log is smooth."""
+    nodes = np.arange(len(log_posterior)) - len(log_posterior) // 2
+    fine = np.arange(-REACH, REACH, FINE_STEP)
+    weights = _cubic(fine[:, None] / step - nodes)
+    weights /= weights.sum(axis=1, keepdims=True)
+    relative = np.maximum(log_posterior - log_posterior.max(), -DEEPEST)
+    posterior = np.exp(weights @ relative @ weights.T)
+    posterior /= posterior.sum()
+    east, north = posterior.sum(axis=0) @ fine, posterior.sum(axis=1) @ fine
+    distance = np.hypot(fine - east, fine[:, None] - north).ravel()
+    order = np.argsort(distance)
+    error = np.interp(0.68, np.cumsum(posterior.ravel()[order]), distance[order])
+    return Localisation(float(x + east), float(y + north), float(error))
 
 
 def _cubic(distance: Floats) -> Floats:

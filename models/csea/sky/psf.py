@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from csea.arrays import Floats, Integers
+from csea.arrays import Floats
 from csea.sky.pixels import PIXEL
 
 KING_TAIL = 2.5
@@ -24,6 +24,14 @@ def king_containment(radius: Floats, r68: Floats | float) -> Floats:
     return np.asarray(1 - (1 + (radius / r68 * king_radius(0.68)) ** 2) ** (1 - KING_TAIL))
 
 
+def king_density(distance: Floats, r68: Floats) -> Floats:
+    """Per square degree."""
+    core = r68 / king_radius(0.68)
+    return np.asarray(
+        (KING_TAIL - 1) / (np.pi * core**2) * (1 + (distance / core) ** 2) ** -KING_TAIL
+    )
+
+
 def king_radius(share: Floats | float) -> Floats:
     """That holds this part of the events, in units of the function's core."""
     return np.asarray(np.sqrt((1 - np.asarray(share)) ** (1 / (1 - KING_TAIL)) - 1))
@@ -31,10 +39,15 @@ def king_radius(share: Floats | float) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class PointSpread:
-    """`containment[band]` rises over the `radii`, which are in degrees."""
+    """`containment[band]` rises over the `radii`, which are in degrees.
+
+    Attributes:
+        uncertainty: Of the logarithm of its width.
+    """
 
     radii: Floats
     containment: Floats
+    uncertainty: float = 0.0
 
     def within(self, radius: Floats) -> Floats:
         """Shape (bands, radii), for radii that all bands share or for a row of them each."""
@@ -46,11 +59,6 @@ class PointSpread:
     def radius(self, share: float) -> Floats:
         """That holds this part of each band's events."""
         return np.array([np.interp(share, row, self.radii) for row in self.containment])
-
-    def density(self, band: Integers, distance: Floats) -> Floats:
-        """Of the `kernel`, per square degree."""
-        table = np.pad(self.kernel[0], ((0, 0), (0, 1)))
-        return table[band, np.minimum(distance**2 / SQUARED_STEP, table.shape[1] - 1).astype(int)]
 
     @cached_property
     def kernel(self) -> tuple[Floats, Floats]:

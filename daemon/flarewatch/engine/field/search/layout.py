@@ -26,6 +26,8 @@ TYPICAL_OFFSET = 1.0
 USUAL_PSF = 0.11
 """The radius in degrees that holds 68% of a source's events, where nothing tells better."""
 
+GUESSED_PSF_ERROR, MEASURED_PSF_ERROR = 0.4, 0.1  # of the logarithm of the width
+
 SMALLEST_MASK = 0.2
 MASKED_PSFS = 1.8
 MASKED_EXTENTS = 1.6
@@ -44,14 +46,15 @@ class Frame(Struct, frozen=True):
     half: int
 
     @classmethod
-    def around(cls, view: FieldView, earlier: "Frame | None") -> "Frame":
-        anchor, radius = view.pointing, USUAL_RADIUS
-        if earlier and earlier.anchor.separation(*view.pointing) < FARTHEST_ANCHOR:
-            anchor = earlier.anchor
+    def around(cls, view: FieldView, anchor: Position) -> "Frame":
+        radius = USUAL_RADIUS
         if view.response is not None:
             radius = float(np.clip(view.response.offset_range[1], *RADIUS_RANGE))
         east, north = (round(float(way) / PIXEL) for way in project(*view.pointing, *anchor))
         return cls(anchor, east, north, round(radius / PIXEL))
+
+    def can_anchor(self, view: FieldView) -> bool:
+        return bool(self.anchor.separation(*view.pointing) < FARTHEST_ANCHOR)
 
     @property
     def pixels(self) -> Pixels:
@@ -122,7 +125,8 @@ def _point_spread(
     """With the 68% radius of all bands together. A directional cut stands in for that radius."""
     r68 = np.full(BANDS, on_radius or USUAL_PSF)
     if response is None:
-        return PointSpread(PSF_RADII, king_containment(PSF_RADII, r68[:, None])), float(r68[0])
+        containment = king_containment(PSF_RADII, r68[:, None])
+        return PointSpread(PSF_RADII, containment, GUESSED_PSF_ERROR), float(r68[0])
     offset = float(np.clip(TYPICAL_OFFSET, *response.offset_range))
     if response.rad_max is not None:
         cut = response.cut_radius(offset, (BAND_EDGES[1:] + BAND_EDGES[:-1]) / 2)
@@ -133,7 +137,8 @@ def _point_spread(
     containment[known] = within[known] / rates[known, None]
     weights = rates + 1e-300
     overall = np.interp(0.68, weights @ containment / weights.sum(), PSF_RADII)
-    return PointSpread(PSF_RADII, containment), float(overall)
+    error = MEASURED_PSF_ERROR if known.any() else GUESSED_PSF_ERROR
+    return PointSpread(PSF_RADII, containment, error), float(overall)
 
 
 def _background_table(response: FieldResponse | None, rings: int) -> Floats | None:

@@ -8,69 +8,24 @@ from msgspec import Struct, field
 
 from csea import sky
 from csea.arrays import Floats
-from csea.sky.localisation import best_onset, localise
-from csea.sky.strengths import HIGHEST_EVIDENCE, STRENGTHS
-from flarewatch.data.names import position_name
+from csea.sky.strengths import HIGHEST_EVIDENCE
 from flarewatch.engine.field.search.background import BackgroundCounts, BackgroundModel
-from flarewatch.engine.field.search.layout import Frame, Layout
+from flarewatch.engine.field.search.evidence import Evidence
+from flarewatch.engine.field.search.find import Find, make_find
+from flarewatch.engine.field.search.layout import Layout
 from flarewatch.engine.field.search.recent import (
     PackedSlice,
     Placed,
     RecentEvents,
     placed,
-    unpacked,
 )
 from flarewatch.engine.field.view import FieldSettings, FieldView
-from flarewatch.engine.steps import SkyEvents, Slice
+from flarewatch.engine.steps import Slice
 
 HALO_MEMORY = 30.0  # live seconds
 
 REPOINTED = 0.15
 """Degrees. If the pointing moves farther from a frame's centre, the background is learned anew."""
-
-CLEARED = 0.6
-"""Degrees around a find in which the evidence is spent."""
-
-EXPLAINED = 0.6
-"""A find began before the recent events if they hold less than this part of its ln L."""
-
-
-class Find(NamedTuple):
-    """A source where none was known.
-
-    Attributes:
-        position_error: The radius in degrees that holds 68%.
-        evidence: The live seconds between such false alarms.
-        events: The field's, from `start` to the end of the latest slice, in `livetime` seconds.
-            They start at the onset, unless that is too long ago.
-    """
-
-    name: str
-    ra: float
-    dec: float
-    position_error: float
-    onset: float
-    evidence: float
-    events: SkyEvents
-    start: float
-    livetime: float
-
-
-class Evidence(Struct):
-    """The statistics of `csea.sky.scan`, which pass from run to run on one field.
-
-    Attributes:
-        start, stop: The data that they rest on.
-    """
-
-    frame: Frame
-    statistic: Floats
-    start: float
-    stop: float
-
-    @classmethod
-    def fresh(cls, frame: Frame, time: float) -> "Evidence":
-        return cls(frame, np.zeros((len(STRENGTHS), frame.pixels.side**2), np.float32), time, time)
 
 
 class Searched(NamedTuple):
@@ -159,27 +114,8 @@ class ObservationSearch(Struct, dict=True):
             model.band_weights,
             threshold,
         )
-        return self._find(model, highest) if highest >= threshold else None
-
-    def _find(self, model: BackgroundModel, highest: float) -> Find:
-        layout, statistic, slices = model.layout, self.evidence.statistic, self.recent.slices
-        ratios = statistic.sum(axis=0, dtype=float)
-        x, y, error = localise(layout.pixels, ratios)
-        statistic[:, layout.pixels.distance(x, y) < CLEARED] = 0
-
-        events = placed(slices, layout.pixels)
-        background = model.at(events)
-        psf = layout.psf.density(events.band, np.hypot(events.x - x, events.y - y))
-        first, gain = best_onset(
-            psf / (background + 1e-300),
-            model.band_weights[events.band] * (background > 0),
-            np.cumsum([0, *map(len, slices[:-1])]),
-        )
-        slices = slices[first:]
-        start, stop = min(s.start for s in slices), max(s.stop for s in slices)
-        onset, whole = start, math.log(ratios.max())
-        if gain < EXPLAINED * whole:
-            onset = max(stop - (stop - start) * whole / max(gain, 1e-3), self.evidence.start)
-        ra, dec = map(float, layout.frame.unproject(x, y))
-        since = unpacked(slices, layout.frame), start, sum(s.livetime for s in slices)
-        return Find(position_name(ra, dec), ra, dec, error, onset, highest, *since)
+        if highest < threshold:
+            return None
+        find, where = make_find(evidence, highest, self.recent.slices, model)
+        evidence.spend(where.x, where.y)
+        return find

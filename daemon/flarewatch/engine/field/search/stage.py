@@ -8,8 +8,10 @@ from msgspec import Struct
 from flarewatch.data.nights import NIGHT_GAP
 from flarewatch.engine.field.search import likelihood, maps
 from flarewatch.engine.field.search.background import BackgroundCounts
+from flarewatch.engine.field.search.evidence import Evidence
+from flarewatch.engine.field.search.find import Find
 from flarewatch.engine.field.search.layout import Frame
-from flarewatch.engine.field.search.observation import Evidence, Find, ObservationSearch
+from flarewatch.engine.field.search.observation import ObservationSearch
 from flarewatch.engine.field.search.recent import placed
 from flarewatch.engine.field.view import FieldSettings, FieldSource, FieldView
 from flarewatch.engine.steps import Disowned, Slice, SliceLikelihood
@@ -19,11 +21,11 @@ class FieldSearch(Struct):
     """Searches each open observation, and hands its evidence on to the next on the same field.
 
     Attributes:
-        carried: The evidence of the observation that closed last.
+        carried: The evidence of each field that was observed tonight, and is not now.
     """
 
     observations: dict[str, ObservationSearch] = {}
-    carried: Evidence | None = None
+    carried: list[Evidence] = []
 
     def update(self, settings: FieldSettings, view: FieldView, step: Slice) -> Find | None:
         """Late events are not searched: their time has been judged without them."""
@@ -69,7 +71,7 @@ class FieldSearch(Struct):
 
     def close(self, observation: str) -> None:
         if (search := self.observations.pop(observation, None)) is not None:
-            self.carried = search.evidence
+            self.carried.append(search.evidence.condensed())
 
     def disown(self, bad: Disowned) -> None:
         """Forget what rests on bad data."""
@@ -78,22 +80,29 @@ class FieldSearch(Struct):
             return bad.stop <= evidence.start or bad.start >= evidence.stop
 
         self.observations = {name: s for name, s in self.observations.items() if sound(s.evidence)}
-        if self.carried is not None and not sound(self.carried):
-            self.carried = None
+        self.carried = list(filter(sound, self.carried))
+
+    def join(self, other: "FieldSearch", before: "FieldSearch") -> None:
+        """Take over what `other` has seen of distant fields since it was a copy of `before`."""
+
+        def names(search: FieldSearch) -> list[tuple[Frame, float]]:
+            return [(evidence.frame, evidence.stop) for evidence in search.carried]
+
+        gone, old = set(names(before)) - set(names(other)), names(before)
+        self.carried = [e for e in self.carried if (e.frame, e.stop) not in gone]
+        self.carried += [e for e in other.carried if (e.frame, e.stop) not in old]
 
     def _search(self, view: FieldView, time: float) -> ObservationSearch:
         search = self.observations.get(view.observation)
         if search is not None and search.suits(view):
             return search
         self.close(view.observation)
-        earlier, self.carried = self.carried, None
-        if earlier is not None and abs(time - earlier.stop) > NIGHT_GAP:
-            earlier = None
-        frame = Frame.around(view, earlier and earlier.frame)
-        evidence = Evidence.fresh(frame, time)
-        if earlier is not None and earlier.frame.anchor == frame.anchor:
-            statistic = frame.moved(earlier.statistic, earlier.frame)
-            evidence = Evidence(frame, statistic, earlier.start, earlier.stop)
+        tonight = [e for e in self.carried if abs(time - e.stop) < NIGHT_GAP]
+        nearby = (e for e in tonight if e.frame.can_anchor(view))
+        earlier = max(nearby, key=lambda evidence: evidence.stop, default=None)
+        self.carried = [e for e in tonight if e is not earlier]
+        frame = Frame.around(view, earlier.frame.anchor if earlier else view.pointing)
+        evidence = earlier.moved_to(frame) if earlier else Evidence.fresh(frame, time)
         search = ObservationSearch(evidence, BackgroundCounts.empty(frame.pixels))
         self.observations[view.observation] = search
         return search

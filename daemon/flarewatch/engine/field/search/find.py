@@ -1,0 +1,67 @@
+"""What is told of a source that the search has found: its position and its onset."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from csea.sky import localisation
+from csea.sky.psf import king_density
+from flarewatch.data.names import position_name
+from flarewatch.engine.field.search.background import BackgroundModel
+from flarewatch.engine.field.search.evidence import Evidence
+from flarewatch.engine.field.search.recent import PackedSlice, placed, unpacked
+from flarewatch.engine.steps import SkyEvents
+
+EXPLAINED = 0.7
+"""A source began before the recent events if they hold less than this part of its ln L."""
+
+
+class Find(NamedTuple):
+    """A source where none was known.
+
+    Attributes:
+        position_error: The radius in degrees that holds 68%.
+        evidence: The live seconds between such false alarms.
+        events: The field's, from `start` to the end of the latest slice, in `livetime` seconds.
+            They start at the onset, unless that is too long ago.
+    """
+
+    name: str
+    ra: float
+    dec: float
+    position_error: float
+    onset: float
+    evidence: float
+    events: SkyEvents
+    start: float
+    livetime: float
+
+
+def make_find(
+    evidence: Evidence, highest: float, slices: list[PackedSlice], model: BackgroundModel
+) -> tuple[Find, localisation.Localisation]:
+    """The source at the best pixel, and its place in the frame. `slices` are the recent ones."""
+    layout, ratios = model.layout, evidence.statistic.sum(axis=0, dtype=float)
+    where = localisation.from_statistic(layout.pixels, ratios)
+    events = x, y, band, _ = placed(slices, layout.pixels)
+    background, r68 = model.at(events), layout.psf.radius(0.68)[band]
+    counted, weights = background > 0, model.band_weights[band]
+    starts = np.cumsum([0, *map(len, slices[:-1])])
+    contrasts = king_density(np.hypot(x - where.x, y - where.y), r68) / (background + 1e-300)
+    first, gain = localisation.best_onset(contrasts * counted, weights * counted, starts)
+
+    slices = slices[first:]
+    start, stop = min(s.start for s in slices), max(s.stop for s in slices)
+    onset, whole = start, math.log(ratios.max())
+    if gain < EXPLAINED * whole:
+        onset = max(stop - (stop - start) * whole / max(gain, 1e-3), evidence.start)
+    else:
+        rows = starts[first] + np.flatnonzero(counted[starts[first] :])
+        density = len(rows) * background[rows]
+        where = localisation.from_events(
+            where, x[rows], y[rows], r68[rows], density / weights[rows], layout.psf.uncertainty
+        )
+    ra, dec = map(float, layout.frame.unproject(where.x, where.y))
+    since = unpacked(slices, layout.frame), start, sum(s.livetime for s in slices)
+    return Find(position_name(ra, dec), ra, dec, where.error, onset, highest, *since), where
