@@ -17,7 +17,7 @@ from csea.regression.base import (
     require_at_least,
 )
 from csea.regression.normal import Normaliser
-from csea.regression.scoring import as_columns, mlp
+from csea.regression.scoring import as_columns, compiled, mlp
 
 BATCH = 256
 FEW_FEATURES = 8
@@ -94,12 +94,9 @@ class MLPRegressor(UncertainRegressor):
         target = target.astype(np.float32)
         momentum, power = np.zeros((2, len(parameters)), np.float32)
         for step, batch in enumerate(batches, 1):
-            _backpropagate(layers, inputs[batch], target[batch], layer_gradients)
-            gradient += prior * parameters
-            momentum += 0.1 * (gradient - momentum)
-            power += max(0.01, 1 / step) * (gradient**2 - power)
+            _backpropagate(layers, inputs.take(batch, axis=0), target[batch], layer_gradients)
             rate = self.learning_rate * min(20 * step / steps, 1, 1.5 * (1 - step / steps))
-            parameters -= rate * momentum / (np.sqrt(power) + 1e-8)
+            _adam(parameters, gradient, prior, momentum, power, float(rate), max(0.01, 1 / step))
         return layers
 
 
@@ -114,18 +111,57 @@ def _flat_layers(sizes: list[int]) -> tuple[Floats, list[Floats]]:
 def _backpropagate(layers: list[Floats], x: Floats, y: Floats, gradients: list[Floats]) -> None:
     """Write into `gradients` those of the mean negative log-likelihood."""
     activations, slopes = [x], []
-    for layer in layers:
-        z = activations[-1] @ layer[:-1] + layer[-1]
-        root = np.sqrt(z * z + 1)
-        activations.append(z + root)
-        slopes.append(activations[-1] / root)
-    # The floor keeps a target without noise from driving the gradients to infinity.
-    std = STD_UNIT * activations[-1][:, 1] + 1e-3
-    pull = (z[:, 0] - y) / std
-    delta = np.column_stack([pull, (1 - pull**2) * STD_UNIT * slopes[-1][:, 1]])
-    delta /= len(y) * std[:, None]
+    for layer in layers[:-1]:
+        activations.append(activations[-1] @ layer[:-1])
+        slopes.append(np.empty_like(activations[-1]))
+        _activate(activations[-1], layer[-1], slopes[-1])
+    delta = activations[-1] @ layers[-1][:-1]
+    _differentiate_loss(delta, layers[-1][-1], y)
+    ones = np.ones_like(y)
     for depth in reversed(range(len(layers))):
-        np.matmul(activations[depth].T, delta, out=gradients[depth][:-1])
-        np.matmul(np.ones_like(y), delta, out=gradients[depth][-1])
+        np.dot(activations[depth].T, delta, out=gradients[depth][:-1])
+        np.dot(ones, delta, out=gradients[depth][-1])
         if depth:
-            delta = (delta @ layers[depth][:-1].T) * slopes[depth - 1]
+            delta = delta @ layers[depth][:-1].T
+            delta *= slopes[depth - 1]
+
+
+@compiled
+def _activate(sums: Floats, bias: Floats, slopes: Floats) -> None:
+    """Replace a layer's sums by their squareplus, as in the scorer, and keep its slopes."""
+    for event in range(len(sums)):
+        row, slope = sums[event], slopes[event]
+        for neuron in range(len(bias)):
+            z = row[neuron] + bias[neuron]
+            root = np.sqrt(z * z + np.float32(1))
+            row[neuron], slope[neuron] = z + root, (z + root) / root
+
+
+@compiled
+def _differentiate_loss(sums: Floats, bias: Floats, y: Floats) -> None:
+    """Replace the two outputs' sums by the loss's derivatives with respect to them."""
+    for event in range(len(y)):
+        z = sums[event, 1] + bias[1]
+        root = np.sqrt(z * z + 1)
+        # The floor keeps a target without noise from driving the gradients to infinity.
+        std = STD_UNIT * (z + root) + 1e-3
+        pull = (sums[event, 0] + bias[0] - y[event]) / std
+        sums[event, 0] = pull / (len(y) * std)
+        sums[event, 1] = (1 - pull**2) * STD_UNIT * (z + root) / (root * len(y) * std)
+
+
+@compiled
+def _adam(
+    parameters: Floats,
+    gradient: Floats,
+    prior: Floats,
+    momentum: Floats,
+    power: Floats,
+    rate: float,
+    forgetting: float,
+) -> None:
+    for i in range(len(parameters)):
+        slope = gradient[i] + prior[i] * parameters[i]
+        momentum[i] += 0.1 * (slope - momentum[i])
+        power[i] += forgetting * (slope * slope - power[i])
+        parameters[i] -= rate * momentum[i] / (np.sqrt(power[i]) + 1e-8)
