@@ -4,8 +4,8 @@ from flarewatch.engine.spectra.assumptions import DRIFT_SHARE, Assumptions, Refe
 from flarewatch.engine.spectra.comparison import NO_COMPARISON, Comparison
 from flarewatch.engine.spectra.contributions import ContributionLog, Contributions
 from flarewatch.engine.spectra.measurement import Measurement
+from flarewatch.engine.spectra.run_counts import decode_counts
 from flarewatch.engine.spectra.shape_test import ShapeChange, ShapeTest
-from flarewatch.engine.spectra.stacking import stack
 from flarewatch.engine.spectra.stage import Spectra
 from flarewatch.engine.spectra.windows import SlidingWindows
 
@@ -22,5 +22,5 @@ __all__ = [
     "ShapeTest",
     "SlidingWindows",
     "Spectra",
-    "stack",
+    "decode_counts",
 ]

@@ -39,12 +39,6 @@ class Comparison:
         self.measurement, self.previous, self.length = measurement, previous, length
         self.given, self.other_fields = given, other_fields
 
-    # OLD{
-    @property
-    def window(self) -> Measurement:
-        return self.measurement
-
-    # }OLD
     @cached_property
     def _with_previous(self) -> Drift | None:
         now, then = self.measurement, self.previous

@@ -37,12 +37,15 @@ class ContributionLog:
 
     def close_window(self, window: Window, spectrum: Spectrum | None) -> None:
         start = unix_time(window.start)
+        if self._latest is not None and window.stop < self._latest[0].stop:  # a late file
+            self.flush()
+            self._covered_until = 0.0
         waiting = (
             ((time >= self._covered_until) & (time < start)).any() for time, *_ in self._events
         )
         if any(waiting):  # This window has moved past them, so the one before must serve.
             self.flush()
-        self._events = [events for events in self._events if events[0].max() >= start]
+        self._events = [e for e in self._events if e[0].max() >= start]
         self._latest = None if spectrum is None else (window, spectrum)
 
     def take(self) -> list[Contributions]:

@@ -12,9 +12,9 @@ from flarewatch.engine.spectra.assumptions import Assumptions
 from flarewatch.engine.spectra.comparison import Comparison, Length
 from flarewatch.engine.spectra.earlier import OTHER_NIGHT, EarlierData
 from flarewatch.engine.spectra.measurement import Measurement
+from flarewatch.engine.spectra.run_counts import encode_counts
 from flarewatch.engine.spectra.runs import OpenRun
 from flarewatch.engine.spectra.shape_test import ShapeChange, ShapeTest
-from flarewatch.engine.spectra.stacking import encode_counts
 from flarewatch.engine.spectra.windows import SlidingWindows
 
 
@@ -124,20 +124,6 @@ class Spectra(Struct, dict=True):
         while self._unreleased:
             self._unreleased.pop().release_arrays()
 
-    # OLD{
-    def close_window(self) -> float:
-        return self.close_windows(math.inf)[-1]
-
-    def compare(self, stop: float, measure: Any) -> Comparison:
-        m = measure(self.windows.dataset(stop))
-        return self.compare_window(stop, Assumptions(m.settings, m.alpha, None, 3.6e6))
-
-    def close_run(self, observation: str) -> OnOffDataset | None:
-        self.windows.filling.pop(observation, None)
-        parts = self.runs.pop(observation, OpenRun()).parts()
-        return total(parts) if parts else None
-
-    # }OLD
     def _forget_measurements(self) -> None:
         self._measured, self._latest = {}, None
 

@@ -75,12 +75,6 @@ class SlidingWindows(Struct):
             self._keep_only_for({*stops, max(self.closed), *self.pending, *self.filling.values()})
         return stops
 
-    # OLD{
-    @property
-    def due(self) -> float | None:
-        return min(self.pending, default=None)
-
-    # }OLD
     def disown(self, start: float, stop: float) -> None:
         """Leave out every block that holds any of this time."""
         self.blocks = {e: b for e, b in self.blocks.items() if not b.overlaps(start, stop)}

@@ -1,8 +1,8 @@
-"""A run's counts and response as its record holds them, and their sum over any interval."""
+"""A run's counts and response as its record holds them, so that any part can be stacked."""
 
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
@@ -52,18 +52,6 @@ def encode_counts(parts: Sequence[OnOffDataset]) -> bytes | None:
     return bytes([FORMAT]) + zlib.compress(msgspec.msgpack.encode(stretches), 3)
 
 
-def stack(
-    runs: Iterable[Run], start: float = -math.inf, stop: float = math.inf
-) -> OnOffDataset | None:
-    """The runs' minutes whose middle lies in the interval. None if there are none."""
-    stacked: OnOffDataset | None = None
-    for run in runs:
-        if run.counts is not None and unix_time(run.start) < stop and unix_time(run.stop) > start:
-            for dataset in _datasets(run.id, run.counts, start, stop):
-                stacked = (dataset if stacked is None else stacked + dataset).compacted()
-    return stacked
-
-
 def _stretch(parts: Sequence[OnOffDataset]) -> _Stretch:
     whole = total(parts)
     response = whole.sample().response
@@ -89,7 +77,11 @@ def _stretch(parts: Sequence[OnOffDataset]) -> _Stretch:
     )
 
 
-def _datasets(name: str, encoded: bytes, start: float, stop: float) -> Iterator[OnOffDataset]:
+def decode_counts(run: Run, start: float, stop: float) -> Iterator[OnOffDataset]:
+    """The run's minutes whose middle lies in the interval, summed for each of its responses."""
+    name, encoded = run.id, run.counts
+    if encoded is None or unix_time(run.start) >= stop or unix_time(run.stop) <= start:
+        return
     if encoded[:1] != bytes([FORMAT]):
         raise InputError(f"run {name} was written by a newer Flarewatch. Upgrade to stack it.")
     try:
