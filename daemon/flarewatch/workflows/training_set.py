@@ -11,16 +11,15 @@ from msgspec.structs import replace
 from csea.arrays import Floats
 from csea.model.migration import fits_grid
 from flarewatch.config import Config
+from flarewatch.config.columns import Columns
 from flarewatch.config.simulation import Simulation
 from flarewatch.data.errors import InputError
 from flarewatch.io.readers import read_columns
 from flarewatch.io.readers.formats.table import Table
-from flarewatch.io.readers.mapping import STANDARD, split_heading
+from flarewatch.io.readers.mapping import IN_TEV, STANDARD, UNITS, split_heading
 from flarewatch.io.readers.paths import find_files, named
 from flarewatch.io.readers.tables import EventTable
 from flarewatch.workflows.features import default_features
-
-IN_TEV = {"eV": 1e-12, "keV": 1e-9, "MeV": 1e-6, "GeV": 1e-3, "TeV": 1.0, "PeV": 1e3}
 
 
 class TrainingSet(NamedTuple):
@@ -69,33 +68,36 @@ def read_training_set(
     if not known.all():
         notes.append(f"{np.count_nonzero(~known)} events without a true energy were left out.")
         table, energy = {name: column[known] for name, column in table.items()}, energy[known]
-    zenith = _numbers(table, "zenith", source) if "zenith" in table else None
-    if zenith is not None and not np.isfinite(zenith).any():
-        zenith = None
+    zenith = _optional(table, "zenith", source)
     if features:
-        given = {name: _numbers(table, name, source) for name in features}
-        chosen = {name: column for name, column in given.items() if _plain(name) != "zenith"}
+        chosen = {n: _numbers(table, n, source) for n in features if _plain(n) != "zenith"}
     else:
-        # A mapped column is in the table twice, and counts under its new name alone.
-        renamed = [getattr(config.columns, name) or name for name in STANDARD]
-        renamed += [
-            old for new, old in config.columns.features.items() if _plain(old) != _plain(new)
-        ]
-        spoken_for = set(map(_plain, [energy_column, *STANDARD, *renamed]))
-        names = sorted(table, key=_plain)  # so that the order of the columns does not matter
-        others = {name: table[name] for name in names if _plain(name) not in spoken_for}
+        others = _other_columns(table, energy_column, config.columns)
         chosen = default_features(others, energy, [] if zenith is None else [zenith])
     if not chosen:
         raise InputError(f"{source}: no image parameters were found. Name them with --features.")
     read_zenith = not features or "zenith" in map(_plain, features)
-    weight = None
-    if "weight" in table and config.simulation.use_weights:
-        weight = _numbers(table, "weight", source)
-        notes.append("Each event was counted with its weight.")
+    if features and read_zenith:
+        _numbers(table, "zenith", source)  # refuses a table without it
+    weight = _optional(table, "weight", source) if config.simulation.use_weights else None
+    if weight is not None:
+        notes.append(
+            "Each event was counted with its weight, so [simulation] must describe the weighted "
+            "showers. If it describes them as thrown, set use_weights = false there."
+        )
     simulation, on_radius = _stated_by_files([each.table for each in tables], config)
     if on_radius:
         notes.append(f"Events beyond {on_radius:g} deg from their true direction were left out.")
     return TrainingSet(chosen, energy, zenith, weight, simulation, on_radius, read_zenith, notes)
+
+
+def _other_columns(table: dict[str, Any], energy_column: str, columns: Columns) -> dict[str, Any]:
+    """Those that may be features, sorted so that the order of a file's columns does not matter."""
+    # A mapped column is in the table twice, and counts under its new name alone.
+    renamed = [getattr(columns, name) or name for name in STANDARD]
+    renamed += [old for new, old in columns.features.items() if _plain(old) != _plain(new)]
+    spoken_for = set(map(_plain, [energy_column, *STANDARD, *renamed]))
+    return {n: table[n] for n in sorted(table, key=_plain) if _plain(n) not in spoken_for}
 
 
 def _unit_in_heading(tables: Sequence[EventTable], name: str, source: str) -> str:
@@ -144,7 +146,7 @@ def _gamma_cut(
 
 def _true_energy(column: Floats, unit: str, source: str) -> Floats:
     """In log10(E / TeV); NaN where an event has none."""
-    factors = {name.lower(): factor for name, factor in IN_TEV.items()}
+    factors = UNITS["energy"]
     if unit.lower() not in factors:
         raise InputError(f"--energy-unit {unit} is unknown. Choose from {', '.join(IN_TEV)}.")
     positive = np.isfinite(column) & (column > 0)
@@ -175,6 +177,12 @@ def _numbers(table: Mapping[str, Any], name: str, source: str) -> Floats:
     if table[name].dtype.kind not in "fiub":
         raise InputError(f"{source}: column {name!r} holds other things than numbers. Correct it.")
     return table[name].astype(float, copy=False)
+
+
+def _optional(table: Mapping[str, Any], name: str, source: str) -> Floats | None:
+    """None where the column is absent or empty."""
+    column = _numbers(table, name, source) if name in table else None
+    return column if column is not None and np.isfinite(column).any() else None
 
 
 def _plain(name: str) -> str:

@@ -38,10 +38,11 @@ OTHER_NAMES = {
 }
 """What a standard column may be called, in order of preference, where none has its own name."""
 
+IN_TEV = {"eV": 1e-12, "keV": 1e-9, "MeV": 1e-6, "GeV": 1e-3, "TeV": 1.0, "PeV": 1e3}
 DEGREES = {"deg": 1.0, "degree": 1.0, "degrees": 1.0, "°": 1.0, "hourangle": 15.0, "h": 15.0}
 DEGREES |= dict.fromkeys(("rad", "radian", "radians"), 180 / math.pi)
 UNITS = {
-    "energy": {"ev": 1e-12, "kev": 1e-9, "mev": 1e-6, "gev": 1e-3, "tev": 1.0, "pev": 1e3},
+    "energy": {unit.casefold(): factor for unit, factor in IN_TEV.items()},
     **dict.fromkeys(("zenith", *DIRECTIONS), DEGREES),
 }
 TIME_FORMATS = {"ms": "unix_ms", "us": "unix_us", "ns": "unix_ns", "mjd": "mjd", "jd": "jd"}
