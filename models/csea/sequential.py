@@ -23,12 +23,29 @@ from csea.arrays import Floats
 ALPHA_MARGIN = 1.05
 """The ON/OFF exposure ratio is known to a few percent; the test allows for this much too little."""
 
-# Each template is the baseline times `brightness * (E / pivot)**hardening`, where the pivot is the
-# median detected energy. `prior` is its share of the allowance.
-_BRIGHTER = [(1.25, 0, 1), (1.6, 0, 2), (2.3, 0, 2), (4, 0, 2), (8, 0, 1), (20, 0, 1), (80, 0, 0.5)]
-_HARDER = [(0.8, 0.3, 1), (0.7, 0.7, 1), (1.2, 0.4, 1), (1.5, 0.8, 1), (3, 0.5, 1), (8, 0.6, 0.5)]
-_NEW_TAIL = [(0.2, 1.2, 0.5), (0.4, 1.3, 0.5), (0.03, 2, 0.5), (0.15, 2, 0.5)]
-BRIGHTNESS, HARDENING, PRIOR = np.array(_BRIGHTER + _HARDER + _NEW_TAIL).T
+# Above `start` decades from the pivot, which is the median detected energy, a template is the
+# baseline times `brightness * (E / pivot)**hardening`. `prior` is its share of the allowance.
+_BRIGHTER = [
+    (1.2, 1),
+    (1.4, 2.5),
+    (1.7, 4),
+    (2.2, 3),
+    (3, 2),
+    (5, 1.5),
+    (10, 1.5),
+    (20, 1),
+    (80, 0.3),
+]
+_HARDER = [
+    *[(0.8, 0.3, 1), (0.75, 0.6, 1.5), (1.15, 0.4, 1.5), (1.5, 0.8, 0.7), (0.15, 1.5, 0.5)],
+    *[(3, 0.5, 1), (8, 0.6, 0.5), (20, 0.5, 1), (60, 0.5, 0.5)],
+]
+_NEW_TAIL = [(1, 0.5, 0.5, 0.7), (1.5, 0.6, 1.1, 0.7), (2, 0.7, 1.5, 0.5)]
+BRIGHTNESS, HARDENING, START, PRIOR = np.array(
+    [(brightness, 0, -np.inf, prior) for brightness, prior in _BRIGHTER]
+    + [(brightness, hardening, -np.inf, prior) for brightness, hardening, prior in _HARDER]
+    + _NEW_TAIL
+).T
 PRIOR /= PRIOR.sum()
 
 
@@ -42,7 +59,8 @@ def flare_fluxes(acceptance: Floats, flux: Floats) -> Floats:
 def _factors(pivot: int) -> Floats:
     # No source stays that hard for ever, and unbounded templates would bet on the last cell only.
     decades = np.minimum(grid.CENTERS - grid.CENTERS[pivot], 1.6)
-    return np.asarray(BRIGHTNESS[:, None] * 10 ** (HARDENING[:, None] * decades))
+    factors = BRIGHTNESS[:, None] * 10 ** (HARDENING[:, None] * decades)
+    return np.where(decades >= START[:, None], factors, 1.0)
 
 
 def best_stakes(flare: Floats, quiet: Floats, background: Floats, alpha: float) -> Floats:

@@ -1,4 +1,4 @@
-"""Seconds from a flare's start to its alert: the engine as shipped, beside calibrated rivals."""
+"""Seconds from a flare's start to its alert: the analysis as shipped, beside calibrated rivals."""
 
 from dataclasses import dataclass
 
@@ -6,15 +6,18 @@ import numpy as np
 import rivals
 import slices as sim
 
-from csea import grid
+from csea import grid, sequential
+from flarewatch.data.records import Alert
+from flarewatch.engine.state import stream as stored
+from flarewatch.engine.state.codec import Codec
 
 RATES = (0.02, 0.2, 1.0)
 BACKGROUND = sim.rates(sim.flux_of(0.05))
-QUIET_SLICES = 720  # an hour before each flare
-TRIALS, RIVER_TRIALS = 61, 9
+QUIET_SLICES = 720  # an hour, after which the flare begins within the next five minutes
+AFTERWARDS = 600.0  # seconds after its end in which an alert still counts
 CALIBRATION_HOURS = 2000
-KSWIN_SIZES = 100, 300, 700  # its default of 30 is too few for any of these flares
-OURS, TOLD, FACT, FOCUS = "Flarewatch", "told CUSUM", "FACT's rule", "Poisson-FOCuS"
+OURS, TOLD, TOLD_FOCUS = "Flarewatch", "Told CUSUM", "FOCuS, told"
+REAL_RIVALS = FOCUS, FACT, ADWIN = "FOCuS", "FACT's rule", "ADWIN"
 
 
 @dataclass(frozen=True)
@@ -30,14 +33,14 @@ class Flare:
 
 FLARES = [
     Flare("twice as bright", sim.flux_of(2), rate_only=True),
+    Flare("slow rise to 4 times", sim.flux_of(4), rises=True, rate_only=True),
+    Flare("20 times for a minute", sim.flux_of(20), 60, rate_only=True),
     Flare("harder by 0.6", sim.flux_of(1, grid.power_law(2.1))),
     Flare("1.5 times, harder by 0.4", sim.flux_of(1.5, grid.power_law(2.3))),
     Flare(
         "new tail: 10% above 5 TeV",
         sim.flux_of(1) + sim.flux_of(0.1, grid.power_law(2.0) * (grid.CENTERS > 0.7)),
     ),
-    Flare("slow rise to 4 times", sim.flux_of(4), rises=True, rate_only=True),
-    Flare("20 times for a minute", sim.flux_of(20), 60, rate_only=True),
 ]
 
 
@@ -50,16 +53,25 @@ class Sample:
     column: np.ndarray
 
     @classmethod
-    def of(cls, counts):
-        flat = counts.reshape(len(counts), -1)
-        return cls(len(counts), *np.repeat(np.argwhere(flat), flat[flat > 0], axis=0).T)
+    def draw(cls, rng, shares, signals, alpha_error=1.0):
+        """Each of the `signals` shines for its share of each slice, over the background."""
+        off = BACKGROUND / sim.ALPHA / alpha_error
+        parts = [(np.ones(len(shares[0])), np.concatenate([BACKGROUND, off]))]
+        numbers, columns = [], []
+        for share, rates in [*parts, *zip(shares, signals, strict=True)]:
+            counts = rng.poisson(sim.SLICE * rates.sum() * share)
+            numbers.append(np.repeat(np.arange(len(share)), counts))
+            columns.append(rng.choice(len(rates), counts.sum(), p=rates / rates.sum()))
+        return cls(len(shares[0]), np.concatenate(numbers), np.concatenate(columns))
 
-    @classmethod
-    def steady(cls, rng, signal, hours):
-        means = sim.SLICE * np.concatenate([signal + BACKGROUND, BACKGROUND / sim.ALPHA])
-        slices = int(hours * 3600 / sim.SLICE)
-        number = np.repeat(np.arange(slices), rng.poisson(means.sum(), slices))
-        return cls(slices, number, rng.choice(len(means), len(number), p=means / means.sum()))
+    def __add__(self, later):
+        numbers = np.concatenate([self.slice, later.slice + self.slices])
+        return Sample(self.slices + later.slices, numbers, np.append(self.column, later.column))
+
+    def counts(self):
+        columns = 2 * len(BACKGROUND)
+        flat = np.bincount(self.slice * columns + self.column, minlength=self.slices * columns)
+        return flat.reshape(self.slices, 2, -1)
 
     def per_slice(self, weights):
         return np.bincount(self.slice, weights[self.column], self.slices)
@@ -74,107 +86,133 @@ class Sample:
         energy = sim.conditions().response.cell_energy[self.column[on]]
         energy = (energy + rng.uniform(-0.025, 0.025, len(energy))) / 0.3
         order = np.argsort(self.slice[on] + rng.random(len(energy)))
-        return self.slice[on].tolist(), energy[order].tolist()
+        return self.slice[on][order].tolist(), energy[order].tolist()
+
+    def on_counts(self):
+        """Their square roots, doubled, which have a spread of about 1."""
+        return range(self.slices), (2 * np.sqrt(self.totals()[0] + 3 / 8)).tolist()
 
 
-def trial(rng, rate, flare):
-    """Counts of a quiet hour, the flare, and as long again in which a late alert still counts."""
-    n = int(flare.seconds / sim.SLICE)
-    course = np.concatenate([np.zeros(QUIET_SLICES), np.ones(n), np.zeros(n)])
+def flare_sample(rng, rate, flare, onset):
+    """From the end of the quiet hour on; `onset` is in seconds after that."""
+    begins = np.arange(0, onset + flare.seconds + AFTERWARDS, sim.SLICE) - onset
+    share = np.clip(np.minimum(begins + sim.SLICE, flare.seconds - begins) / sim.SLICE, 0, 1)
     if flare.rises:
-        course[QUIET_SLICES : QUIET_SLICES + n] = np.linspace(0, 1, n)
-    course = np.pad(course, (0, -len(course) % 60))[:, None]
-    signal = rate * (sim.rates(sim.flux_of(1)) * (1 - course) + sim.rates(flare.flux) * course)
-    return sim.draw(rng, signal, BACKGROUND)
+        share *= np.clip(begins / flare.seconds, 0, 1)
+    signals = [rate * sim.rates(flux) for flux in (sim.flux_of(1), flare.flux)]
+    return Sample.draw(rng, [1 - share, share], signals)
 
 
-def delay(first_slice, flare):
-    """A miss counts as twice the flare's length."""
-    seconds = np.inf if first_slice is None else (first_slice + 1 - QUIET_SLICES) * sim.SLICE
-    return min(seconds, 2 * flare.seconds)
+def our_alerts(rate, quiet, samples):
+    """For each sample, the slice of the first alert when it follows the quiet hour."""
+    analysis, context = sim.new_stream(rate)
+    for i, on_off in enumerate(quiet.counts()):
+        analysis.update(context, sim.piece(sim.START + i * sim.SLICE, on_off))
+    saved = stored.save(analysis, codec := Codec())
+    data = codec.encode(saved)
+    for sample in samples:
+        analysis, first = stored.load(codec.decode(data, stored.State), codec), np.inf
+        for i, on_off in enumerate(sample.counts(), QUIET_SLICES):
+            records = analysis.update(context, sim.piece(sim.START + i * sim.SLICE, on_off))
+            if any(isinstance(record, Alert) for record in records):
+                first = i
+                break
+        yield first
 
 
-def our_first_alert(counts, rate, hours):
-    watch, context = sim.new_watch(rate, hours=hours)
-    for i, on_off in enumerate(counts):
-        alerts = watch.update(context, sim.piece(sim.START + i * sim.SLICE, on_off))
-        if alerts and i >= QUIET_SLICES and alerts[0].type == "initial":
-            return i
-    return None
+def calibrated_rivals(rng, rate):
+    """{flare: [(name, the slices in which it fires on a sample)]}, all at our false-alarm rate.
 
-
-def first_crossing(values, threshold):
-    crossed = np.flatnonzero(values[QUIET_SLICES:] >= threshold)
-    return crossed[0] + QUIET_SLICES if len(crossed) else None
-
-
-def measure(rate, settings, with_river):
-    """{hours per false alarm: {flare: {method: median delay}}} for one source."""
-    rng = np.random.default_rng(int(rate * 100))
+    The sky for that has the source at the tolerance and alpha 5% too low, the worst that
+    Flarewatch allows for. Only the told FOCuS may take its background as exact.
+    """
     quiet = sim.TOLERANCE * sim.rates(sim.flux_of(rate))
-    calm = Sample.steady(rng, quiet, CALIBRATION_HOURS)
+    always = np.ones(int(CALIBRATION_HOURS * 3600 / sim.SLICE))
+    extra = (sequential.ALPHA_MARGIN - 1) * BACKGROUND
+    exact, worst = (Sample.draw(rng, [always], [s]) for s in (quiet, quiet + extra))
 
-    def calibrated(statistic):
+    def calibrated(statistic, calm=worst):
         peaks = statistic(calm).reshape(-1, 4 * 720).max(axis=1)  # of each four hours
-        return statistic, {h: rivals.threshold(peaks, CALIBRATION_HOURS, h) for h in settings}
+        level = rivals.threshold(peaks, CALIBRATION_HOURS, sim.HOURS)
+        return lambda sample: np.flatnonzero(statistic(sample) >= level)
 
-    common = {
-        FACT: calibrated(rivals.fact_rule(quiet)),
-        FOCUS: calibrated(rivals.poisson_focus(quiet, BACKGROUND)),
-    }
-    river = []  # Of several settings under one name, each flare gets the best.
-    if with_river:
-        energies, events = calm.on_energies()[1], sim.HOURS * 3600 * (quiet + BACKGROUND).sum()
-        river += [("KSWIN", rivals.calibrated_kswin(energies, events, n)) for n in KSWIN_SIZES]
-        river += [("ADWIN", rivals.calibrated_adwin(energies[: int(events)], events))]
+    def adwin(series):
+        calm = Sample.draw(rng, [always[: int(sim.HOURS * 3600 / sim.SLICE)]], [quiet])
+        delta = rivals.boldest_delta(series(calm))
+        return lambda sample: rivals.drifts(delta, series(sample))
 
-    results = {hours: {} for hours in settings}
+    rate_on = (quiet + BACKGROUND).sum()
+    common = [
+        (TOLD_FOCUS, calibrated(rivals.poisson_focus(rate_on), exact)),
+        (FOCUS, calibrated(rivals.poisson_focus(rate_on + extra.sum()))),
+        (FACT, calibrated(rivals.fact_rule(quiet))),
+        (ADWIN, adwin(Sample.on_energies)),
+        (ADWIN, adwin(Sample.on_counts)),
+    ]
+    found = {}
     for flare in FLARES:
-        trials = [trial(rng, rate, flare) for _ in range(TRIALS)]
-        samples = [Sample.of(counts) for counts in trials]
         # For the slow rise, the told CUSUM gets the best of several levels on the way.
-        levels = (0.15, 0.25, 0.4, 0.6, 1) if flare.rises else (1,)
-        fluxes = [rate * (sim.flux_of(1) * (1 - x) + flare.flux * x) for x in levels]
-        told = [calibrated(rivals.told_cusum(sim.rates(f), quiet, BACKGROUND)) for f in fluxes]
-        candidates = [(TOLD, test) for test in told] + list(common.items())
-        courses = [(name, [test(s) for s in samples], h) for name, (test, h) in candidates]
-        for hours in settings:
-            firsts = [(OURS, [our_first_alert(counts, rate, hours) for counts in trials])]
-            firsts += [(n, [first_crossing(v, h[hours]) for v in vs]) for n, vs, h in courses]
-            if hours == sim.HOURS:
-                few = samples[:RIVER_TRIALS]
-                for name, new in river:
-                    firsts += [(name, [rivals.first_drift(new(), s, QUIET_SLICES) for s in few])]
-            row = results[hours][flare.name] = {}
-            for name, found in firsts:
-                median = float(np.median([delay(first, flare) for first in found]))
-                row[name] = min(median, row.get(name, np.inf))
+        levels = (0.15, 0.25, 0.4, 0.6) if flare.rises else (1,)
+        told = [rate * sim.rates(sim.flux_of(1) * (1 - x) + flare.flux * x) for x in levels]
+        cusums = [(TOLD, calibrated(rivals.told_cusum(f, quiet, BACKGROUND))) for f in told]
+        found[flare.name] = cusums + common
+    return found
+
+
+def measure(rate, trials):
+    """{flare: {method: delays}} for one source. A miss is infinite."""
+    rng = np.random.default_rng(int(rate * 100))
+    methods = calibrated_rivals(rng, rate)
+    delays = {flare.name: [] for flare in FLARES}
+    for _ in range(trials):
+        quiet = Sample.draw(rng, [np.ones(QUIET_SLICES)], [sim.rates(sim.flux_of(rate))])
+        onset = rng.uniform(0, 300)
+        samples = [flare_sample(rng, rate, flare, onset) for flare in FLARES]
+        earliest = QUIET_SLICES + onset // sim.SLICE
+        for flare, sample, ours in zip(
+            FLARES, samples, our_alerts(rate, quiet, samples), strict=True
+        ):
+            theirs = [
+                next((i for i in fires(quiet + sample) if i >= earliest), np.inf)
+                for _, fires in methods[flare.name]
+            ]
+            firsts = np.array([ours if ours >= earliest else np.inf, *theirs])
+            delays[flare.name].append((firsts + 1 - QUIET_SLICES) * sim.SLICE - onset)
+    results = {}
+    for name, rows in delays.items():
+        names = [OURS, *(method for method, _ in methods[name])]
+        # Of several settings under one name, each flare gets the best.
+        ranked = sorted(zip(names, np.transpose(rows), strict=True), key=lambda x: rank(x[1]))
+        results[name] = {method: next(d for n, d in ranked if n == method) for method in names}
     return results
 
 
-def geometric_mean(rows, method):
-    return float(np.exp(np.mean([np.log(row[method]) for row in rows])))
+def rank(delays):
+    return np.median(delays), np.isinf(delays).sum()
 
 
-def report(settings=(10, 1000, 100_000), with_river=True):
-    """Print the table for 1,000 h, and return {method: geometric mean delay for each setting}."""
-    results = {rate: measure(rate, settings, with_river) for rate in RATES}
-    table = {(f.name, rate): results[rate][sim.HOURS][f.name] for f in FLARES for rate in RATES}
-    flares, methods = {f.name: f for f in FLARES}, list(next(iter(table.values())))
-    print("| Flare | Events/s |", " | ".join(methods), "|\n" + "|---" * (len(methods) + 2) + "|")
+def cell(delays):
+    median, found = np.median(delays), np.isfinite(delays).mean()
+    return (f"{median:.0f}" if median < np.inf else "-") + (f" ({found:.0%})" if found < 1 else "")
+
+
+def report(trials=41):
+    """Print the table, and return it as {(flare, rate): {method: delays}}."""
+    results = {rate: measure(rate, trials) for rate in RATES}
+    table = {(flare.name, rate): results[rate][flare.name] for flare in FLARES for rate in RATES}
+    methods = list(next(iter(table.values())))
+    print("| Flare | Events/s |", " | ".join(methods), "| Over the best rival |")
+    print("|---" * (len(methods) + 3) + "|")
     for (name, rate), row in table.items():
-        cells = ("missed" if d >= 2 * flares[name].seconds else f"{d:.0f}" for d in row.values())
-        print(f"| {name} | {rate:g} |", " | ".join(cells), "|")
-    rate_only = [row for (name, _), row in table.items() if flares[name].rate_only]
-    for label, rows in (("all flares", list(table.values())), ("rate-only flares", rate_only)):
-        ratios = (geometric_mean(rows, OURS) / geometric_mean(rows, m) for m in methods)
-        print(f"| **Ours over theirs, {label}** | |", " | ".join(f"{r:.2f}" for r in ratios), "|")
-    return {
-        method: {
-            hours: geometric_mean(
-                [row for r in RATES for row in results[r][hours].values()], method
-            )
-            for hours in settings
-        }
-        for method in (OURS, TOLD, FACT, FOCUS)
-    }
+        ours, best = np.median(row[OURS]), min(np.median(row[rival]) for rival in REAL_RIVALS)
+        ratio = f"{ours / best:.2f}" if max(ours, best) < np.inf else ""
+        print(f"| {name} | {rate:g} |", " | ".join(map(cell, row.values())), f"| {ratio} |")
+    rate_only = [flare.name for flare in FLARES if flare.rate_only]
+    for method in (TOLD, TOLD_FOCUS, FOCUS):
+        rows = [row for (name, _), row in table.items() if method == TOLD or name in rate_only]
+        medians = np.array([[np.median(row[m]) for m in (OURS, method)] for row in rows])
+        both = np.isfinite(medians).all(axis=1)
+        ratio = np.exp(np.log(medians[both, 0] / medians[both, 1]).mean())
+        lost = (np.isfinite(medians[:, 1]) & ~both).sum()
+        print(f"Over {method}: {ratio:.2f} in {both.sum()} rows; {lost} more only it finds")
+    return table

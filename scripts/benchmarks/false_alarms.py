@@ -1,151 +1,163 @@
-"""False alarms of the engine, set to one in 1,000 h, on quiet skies that try to fool it."""
+"""False alarms of the whole engine, on quiet skies that try to fool it."""
 
 from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 import slices as sim
 
-from csea import drift, grid
-from flarewatch.config.analysis import Analysis, Windows
-from flarewatch.data.messages import Events, StreamKey
-from flarewatch.data.records import Alert
+from csea import grid
+from flarewatch.config.analysis import Analysis
+from flarewatch.data.messages import Events, RunStart, RunStop, StreamKey
+from flarewatch.data.records import Alert, Window
 from flarewatch.engine import Engine
-from flarewatch.engine.reference import measure_baseline
+from flarewatch.io.baselines import measure_baselines
 
-NIGHT_HOURS = 8
-SLICES = int(NIGHT_HOURS * 3600 / sim.SLICE)
-NIGHTS_PER_STREAM = 10
-"""Then a new stream starts, so that warm-ups and unlucky baselines get their share."""
+RUN, RUNS, STEP = 1200, 12, 60  # a night of 4 h, in which the sky holds still for a minute
+STEPS = RUNS * RUN // STEP
+NIGHTS = 3
+"""Then a new stream starts, since a young reference is the one most easily fooled."""
+
+KEY = StreamKey("toy", "x")
 
 
 @dataclass(frozen=True)
 class Sky:
-    """`level` is the source's rate as a multiple of its baseline; rates are at 20 degrees."""
+    """`level` is the source's rate as a multiple of its baseline; rates are at 20 degrees.
+
+    Attributes:
+        reddening: Whether a cloud dims low energies most.
+        overcast: The first nights, which lie under one cloud from dusk to dawn.
+        response: Whether runs are announced, with a response. If not, events have no zenith.
+    """
 
     name: str
     rate: float
     baseline: str = "configured"
     level: float = 1.0
+    index: float = sim.INDEX
     background: float = 0.05
     sweep: bool = False
     moon: bool = False
     clouds: bool = False
+    reddening: bool = False
+    overcast: int = 0
     alpha_error: float = 1.0
-    run_messages: bool = True
+    response: bool = True
 
 
 HARD = {"sweep": True, "moon": True, "clouds": True}
-SKIES = [
+RISING = {"sweep": True, "response": False, "index": 3.2}
+AT_TOLERANCE = [
     Sky("at the tolerance", 0.01, level=1.2),
     Sky("at the tolerance", 0.2, level=1.2),
-    Sky("at the tolerance", 100, level=1.2),
-    Sky("at the tolerance, zenith sweeps", 1, level=1.2, sweep=True),
-    Sky("at the tolerance, sixfold background jumps", 0.2, level=1.2, moon=True),
-    Sky("at the tolerance, clouds", 10, level=1.2, clouds=True),
+    Sky("at the tolerance", 10, level=1.2),
     Sky("at the tolerance, alpha 5% too low", 0.2, level=1.2, background=1, alpha_error=1.05),
     Sky("no source, alpha 5% too low", 0, background=1, alpha_error=1.05),
+]
+SKIES = [
+    *AT_TOLERANCE,
+    Sky("at the tolerance; sweeps, jumps, clouds", 1, level=1.2, **HARD),
     Sky("no source; sweeps, jumps, clouds", 0, **HARD),
     Sky("at the tolerance", 0.2, "stored", level=1.2),
     Sky("sweeps, jumps, clouds", 1, "stored", **HARD),
     Sky("steady", 0.01, "learned"),
     Sky("sweeps, jumps, clouds", 0.2, "learned", **HARD),
-    Sky("sweeps, jumps, clouds", 100, "learned", background=1, **HARD),
+    Sky("sweeps, jumps, clouds", 30, "learned", background=1, **HARD),
     Sky("no source; sweeps, jumps, clouds", 0, "learned", **HARD),
-    Sky("no run messages, no OFF events", 0.01, "learned", background=0, run_messages=False),
-    Sky("no run messages", 0.2, "learned", run_messages=False),
+    Sky("two cloudy first nights", 0.2, "learned", overcast=2),
+    Sky("a cloudy first night", 5, "learned", overcast=1, clouds=True),
+    Sky("clouds that dim low energies most", 2, "learned", overcast=1, clouds=True, reddening=True),
+    Sky("rising, no zenith column", 0.2, "learned", **RISING),
+    Sky("rising, no zenith column", 5, "learned", background=0.2, **RISING),
+    Sky("no run messages, no OFF events", 0.05, "learned", background=0, response=False),
 ]
 
 
 def spells(rng, low, high):
     """1, but for two spells of 10 to 60 minutes at a value between `low` and `high`."""
-    course = np.ones(SLICES)
-    for start in rng.integers(SLICES, size=2):
-        course[start : start + rng.integers(120, 720)] = rng.uniform(low, high)
+    course = np.ones(STEPS)
+    for start in rng.integers(-10, STEPS, size=2):
+        course[max(start, 0) : start + rng.integers(10, 60)] = rng.uniform(low, high)
     return course
 
 
-def night(sky, rng):
-    """Zenith angles, and counts of shape (slices, ON and OFF, cells)."""
-    zenith = np.full(SLICES, 20.0)
+def rates(sky, rng, day):
+    """Zenith angles, and the rates of signal and background, of shape (steps, cells)."""
+    zenith = np.full(STEPS, 20.0)
     if sky.sweep:
-        zenith = np.round(2 * (5 + 50 * np.abs(np.linspace(-1, 1, SLICES)))) / 2
-    angles, index = np.unique(zenith, return_inverse=True)
-    unit = np.array([sim.rates(sim.flux_of(1), angle) for angle in angles])[index]
-    unit *= (spells(rng, 0.35, 0.8) if sky.clouds else np.ones(SLICES))[:, None]
+        zenith = np.round(np.linspace(55, 5, STEPS) * 2) / 2
+        if sky.response:  # which holds for a whole run
+            zenith = np.repeat(zenith[:: RUN // STEP], RUN // STEP)
+    transparency = spells(rng, 0.35, 0.8) if sky.clouds else np.ones(STEPS)
+    if day < sky.overcast:
+        transparency = np.minimum(transparency, rng.uniform(0.4, 0.6))
+    energy = sim.conditions().response.cell_energy
+    depth = np.clip(0.5 - energy, 0, 1) if sky.reddening else np.ones_like(energy)
+    dimming = transparency[:, None] ** depth
     moon = spells(rng, 6, 6)[:, None] if sky.moon else 1
-    signal, background = unit * sky.rate * sky.level, unit * sky.background * moon
-    return zenith, sim.draw(rng, signal, background, sim.ALPHA * sky.alpha_error)
-
-
-def stored_baseline(sky, rng):
-    """From two clear hours at 20 degrees, with the source at its true baseline."""
-    quiet = replace(sky, level=1, sweep=False, moon=False, clouds=False)
-    counts = night(quiet, rng)[1][:1440].sum(axis=0)
-    return measure_baseline(sim.piece(0, counts, length=7200).dataset)
-
-
-def alarms_of_one_stream(sky, rng, hours_per_false_alarm):
-    if not sky.run_messages:
-        return alarms_from_events(sky, rng)
-    watch, context = sim.new_watch(
-        sky.rate if sky.baseline == "configured" else None,
-        stored_baseline(sky, rng) if sky.baseline == "stored" else None,
-        hours_per_false_alarm,
+    source = sim.flux_of(sky.rate * sky.level, grid.power_law(sky.index))
+    signal, background = (
+        dimming * [sim.rates(flux, angle) for angle in zenith.tolist()]
+        for flux in (source, sim.flux_of(sky.background))
     )
-    alarms = 0
-    for day in range(NIGHTS_PER_STREAM):
-        dusk = sim.START + 86400 * day
-        for i, (zenith, counts) in enumerate(zip(*night(sky, rng), strict=True)):
-            piece = sim.piece(dusk + i * sim.SLICE, counts, float(zenith))
-            alarms += sum(a.type == "initial" for a in watch.update(context, piece))
-        watch.spectra.runs.clear()
-    return alarms
+    return zenith, signal, background * moon
 
 
-def alarms_from_events(sky, rng):
-    """Through the whole engine, which must then find the live time by itself."""
-    engine, alarms = Engine(Analysis(Windows(step=600))), 0
-    energies = 10 ** sim.conditions().response.cell_energy
-    for day in range(NIGHTS_PER_STREAM):
-        counts = night(sky, rng)[1]
-        where = np.repeat(np.argwhere(counts), counts[counts > 0], axis=0)
-        time = sim.START + 86400 * day + sim.SLICE * (where[:, 0] + rng.random(len(where)))
-        energy = energies[where[:, 2]] * 10 ** rng.uniform(-0.025, 0.025, len(where))
-        events = Events(StreamKey(), time, where[:, 1] == 0, energy)[np.argsort(time)]
-        alarms += sum(isinstance(r, Alert) and r.type == "initial" for r in engine.process(events))
-    return alarms
+def night(sky, rng, day):
+    """One night's messages."""
+    zenith, signal, background = rates(sky, rng, day)
+    counts = sim.draw(rng, signal, background, sim.ALPHA * sky.alpha_error, STEP)
+    step, off, cell = np.repeat(np.argwhere(counts), counts[counts > 0], axis=0).T
+    dusk = sim.START + day * sim.DAY
+    time = dusk + STEP * (step + rng.random(len(step)))
+    log_energy = sim.conditions().response.cell_energy[cell] + rng.uniform(-0.024, 0.024, len(cell))
+    events = Events(KEY, time, off == 0, 10**log_energy)[np.argsort(time)]
+    if not sky.response:
+        yield events
+        return
+    for run in range(RUNS):
+        start, number = dusk + run * RUN, day * RUNS + run
+        response = sim.conditions(zenith[run * RUN // STEP]).response
+        yield RunStart(KEY, number, start, 1.0, sim.ALPHA, response)
+        yield events[slice(*np.searchsorted(events.time, [start, start + RUN]))]
+        yield RunStop(KEY, number, start + RUN)
 
 
-def report(streams=15, skies=SKIES, hours_per_false_alarm=sim.HOURS):
-    hours, alarms = streams * NIGHTS_PER_STREAM * NIGHT_HOURS, 0
+def alarms_of_one_stream(sky, rng, hours):
+    """The first alerts, and the hours outside episodes, in which there could be one."""
+    settings = {
+        "targets": {"x": sim.configured(sky.rate)} if sky.baseline == "configured" else {},
+        "detection": {"hours_per_false_alarm": hours},
+        "windows": {"step": 600},
+    }
+    analysis, stored = msgspec.convert(settings, Analysis), None
+    if sky.baseline == "stored":
+        clear = replace(sky, level=1, sweep=False, moon=False, clouds=False)
+        stored = measure_baselines(night(clear, rng, -1), analysis, None)
+    engine = Engine(analysis, None, stored)
+    messages = (message for day in range(NIGHTS) for message in night(sky, rng, day))
+    records = [record for message in messages for record in engine.process(message)]
+    alarms = [
+        record for record in records if isinstance(record, Alert) and record.type == "initial"
+    ]
+    flaring = sum(type(record) is Window and record.state == "flaring" for record in records)
+    return alarms, NIGHTS * RUNS * RUN / 3600 - flaring / 6
+
+
+def report(streams=4, skies=SKIES, hours=sim.HOURS):
     print("| Sky | Signal events/s | Baseline | Hours | False alarms |\n|---|---|---|---|---|")
+    all_alarms = all_hours = 0
     for number, sky in enumerate(skies):
-        rng = np.random.default_rng(number)
-        found = sum(alarms_of_one_stream(sky, rng, hours_per_false_alarm) for _ in range(streams))
-        alarms += found
-        print(f"| {sky.name} | {sky.rate:g} | {sky.baseline} | {hours:,} | {found} |", flush=True)
-    hours *= len(skies)
-    print(f"| **All** (allowed: {hours / hours_per_false_alarm:.0f}) | | | {hours:,} | {alarms} |")
+        rng = np.random.default_rng([number, streams])
+        results = [alarms_of_one_stream(sky, rng, hours) for _ in range(streams)]
+        alarms, watched = sum(len(found) for found, _ in results), sum(h for _, h in results)
+        all_alarms, all_hours = all_alarms + alarms, all_hours + watched
+        row = sky.name, f"{sky.rate:g}", sky.baseline, f"{watched:,.0f}", str(alarms)
+        print("|", " | ".join(row), "|", flush=True)
+    print(f"| **All** (allowed: {all_hours / hours:.1f}) | | | {all_hours:,.0f} | {all_alarms} |")
 
 
-def report_p_values(pairs=4000):
-    """Two windows of one spectrum, harder than the response's own, with half as much background."""
-    print("| Events a window | Zenith angles | EMD: p < 0.5, 0.1, 0.01, 0.001 | KS: the same |")
-    print("|---|---|---|---|")
-    rng = np.random.default_rng(0)
-    source, cosmic = sim.flux_of(1, grid.power_law(2.3)), sim.flux_of(1)
-
-    def window(events, zenith):
-        signal, background = (sim.rates(flux, zenith) for flux in (source, cosmic))
-        scale = events / sim.SLICE / signal.sum()
-        counts = sim.draw(rng, signal * scale, background * scale / 2)
-        return sim.piece(0, counts, zenith).dataset.sample()
-
-    for events in (30, 300, 3000, 30_000):
-        for zenith in (20.0, 45.0):
-            samples = ((window(events, 20.0), window(events, zenith)) for _ in range(pairs))
-            usable = (pair for pair in samples if min(s.counts.signal_to_noise for s in pair) >= 3)
-            p = np.array([drift.p_values(*pair) for pair in usable])
-            shares = np.array([(p < level).mean(axis=0) for level in (0.5, 0.1, 0.01, 0.001)]).T
-            cells = " | ".join(", ".join(f"{share:.2g}" for share in test) for test in shares)
-            print(f"| {events:,} | 20, {zenith:.0f} | {cells} |", flush=True)
+def report_share(streams=4):
+    """At a setting so loose that there are enough false alarms to count."""
+    report(streams, AT_TOLERANCE, hours=2)

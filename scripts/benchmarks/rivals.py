@@ -1,14 +1,12 @@
 """Other ways to find a flare. Each gives a statistic per slice, to be held against a threshold.
 
-All get the same slices, the same tolerance and the true baseline. Poisson-FOCuS is also given the
-true background, which no telescope has.
+All get the same slices, the same tolerance and the true baseline.
 """
 
+import numba
 import numpy as np
 import slices as sim
-from changepoint_online import Focus
-from changepoint_online.focus import PoissonClass
-from river.drift import ADWIN, KSWIN
+from river.drift import ADWIN
 
 from csea import sequential
 
@@ -29,86 +27,65 @@ def fact_rule(quiet):
     """The significance of the rate in 20 minutes, checked every 5."""
 
     def statistic(events):
-        on, off = (np.convolve(x.reshape(-1, 60).sum(1), np.ones(4))[:-3] for x in events.totals())
+        whole = events.slices // 60 * 60
+        on, off = (
+            np.convolve(counts[:whole].reshape(-1, 60).sum(1), np.ones(4))[:-3]
+            for counts in events.totals()
+        )
         signal = quiet.sum() * 1200
         pooled = np.maximum(on + off - signal, 0) / (1 + sim.ALPHA)
         variance = signal + sim.ALPHA * (1 + sim.ALPHA) * pooled
         significance = np.maximum(on - sim.ALPHA * off - signal, 0) / np.sqrt(variance)
         checks = np.zeros(events.slices)
-        checks[59::60] = significance**2 / 2
+        checks[59:whole:60] = significance**2 / 2
         return checks
 
     return statistic
 
 
-class RiseOnly(PoissonClass):
-    """The package's one-sided test still scores a rate that has been below the null throughout."""
-
-    def argmax(self, cs):
-        return max(super().argmax(cs), self.theta0)
+def poisson_focus(rate):
+    """Poisson-FOCuS on the ON counts, told their rate: the best ln L of any rise from any onset."""
+    return lambda events: _focus(events.totals()[0], sim.SLICE * rate)
 
 
-def poisson_focus(quiet, background):
-    rate = sim.SLICE * (quiet + background).sum()
-
-    def statistic(events):
-        focus = Focus(lambda st, tau, m0: RiseOnly(st, tau, m0, rate), side="right")
-        values = []
-        for count in events.totals()[0].tolist():
-            focus.update(count)
-            values.append(focus.statistic())
-        return np.array(values)
-
-    return statistic
-
-
-def first_drift(detector, events, after):
-    """The first slice from `after` on in which a river detector sees the ON energies change."""
-    for slice_number, energy in zip(*events.on_energies(), strict=True):
-        detector.update(energy)
-        if detector.drift_detected and slice_number >= after:
-            return slice_number
-    return None
-
-
-def count_drifts(detector, energies):
-    return sum(detector.update(energy) or detector.drift_detected for energy in energies)
+@numba.njit(cache=True)
+def _focus(counts, mean):
+    """Only onsets on the lower convex hull of the cumulative counts can be the best."""
+    total = np.concatenate((np.zeros(1), np.cumsum(counts)))
+    best, hull, size = np.zeros(len(counts)), np.zeros(len(total), np.int64), 1
+    for now in range(1, len(total)):
+        while size:
+            last = hull[size - 1]
+            slope = mean
+            if size > 1:
+                slope = (total[last] - total[hull[size - 2]]) / (last - hull[size - 2])
+            if total[now] - total[last] > slope * (now - last):
+                break
+            size -= 1
+        for onset in hull[:size]:
+            seen, expected = total[now] - total[onset], mean * (now - onset)
+            best[now - 1] = max(best[now - 1], seen * np.log(seen / expected) - seen + expected)
+        hull[size] = now
+        size += 1
+    return best
 
 
-def calibrated_adwin(energies, events_per_false_alarm):
-    """The boldest setting that keeps to the rate on a long quiet sample."""
-    allowed = len(energies) / events_per_false_alarm
-    for delta in 0.99 * 0.5 ** np.arange(30):
-        if count_drifts(ADWIN(delta=delta, clock=8), energies) <= allowed:
-            return lambda delta=delta: ADWIN(delta=delta, clock=8)
+def drifts(delta, series):
+    """The slices in which river's ADWIN sees a change in a series of (slices, values)."""
+    detector = ADWIN(delta=delta, clock=8)
+    for number, value in zip(*series, strict=True):
+        detector.update(value)
+        if detector.drift_detected:
+            yield number
+
+
+def boldest_delta(series):
+    """The boldest setting with at most one false alarm in a quiet series."""
+    for delta in 0.99 * 0.25 ** np.arange(30):
+        found = drifts(delta, series)
+        if next(found, None) is None or next(found, None) is None:
+            return delta
     raise RuntimeError("ADWIN cannot be made quiet enough")
-
-
-class SparingKSWIN(KSWIN):
-    """Tests ten times while its newest sample is renewed. Every event would take hours."""
-
-    seen = 0
-
-    def update(self, x):
-        self.seen += 1
-        if self.drift_detected or self.seen % (self.stat_size // 10) == 0:
-            super().update(x)
-        else:
-            self.window.append(x)
-
-
-def calibrated_kswin(energies, events_per_false_alarm, size):
-    """Too slow for 1,000 h. Its alarms per event are measured at a loose alpha, and scaled.
-
-    `size` is that of the two samples. Its window starts out full of quiet events.
-    """
-
-    def kswin(alpha):
-        return SparingKSWIN(alpha, 4 * size, size, seed=0, window=energies[: 4 * size])
-
-    loose, sample = 2e-3, energies[4 * size : 1000 * size]
-    per_event = max(count_drifts(kswin(loose), sample), 1) / len(sample)
-    return lambda: kswin(loose / (per_event * events_per_false_alarm))
 
 
 def threshold(peaks, hours, hours_per_false_alarm):

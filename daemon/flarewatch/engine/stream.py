@@ -3,19 +3,13 @@
 import math
 from functools import partial
 
-from msgspec import Struct, field
-
-from flarewatch.config.windows import LONGEST_SLICE
-from flarewatch.data.errors import InputError
-from flarewatch.data.records import Alert, Record, State
+from flarewatch.data.records import Alert, Record
 from flarewatch.engine import steps
-from flarewatch.engine.conditions import Conditions
 from flarewatch.engine.context import Context
-from flarewatch.engine.detection import UNOBSERVED, Circumstances, Detection, NullHypothesis
-from flarewatch.engine.nights import Nights, NightSum
-from flarewatch.engine.records import RecordMaker
-from flarewatch.engine.reference import Baseline, Knowledge, Reference, configured_baseline
-from flarewatch.engine.spectra import Assumptions, ContributionLog, SlidingWindows, Spectra
+from flarewatch.engine.detection import UNOBSERVED
+from flarewatch.engine.nights import NightSum
+from flarewatch.engine.spectra import Comparison, SlidingWindows, Spectra
+from flarewatch.engine.stages import StreamStages
 
 LONG_GAP = 1800.0
 """Seconds without live time after which a flare may well have begun unseen."""
@@ -23,65 +17,13 @@ LONG_GAP = 1800.0
 ON_EVENTS_THAT_RULE_OUT_OFF = 100
 
 
-class StreamAnalysis(Struct, dict=True):
-    """The analysis of one source by one telescope. It passes values between its stages.
-
-    Attributes:
-        alpha, last_live: Of the latest slice, and its end.
-        has_off_events: Whether the stream has ever had one, or a run that promises them.
-    """
-
-    spectra: Spectra
-    reference: Reference = field(default_factory=Reference)
-    detection: Detection = field(default_factory=Detection)
-    nights: Nights = field(default_factory=Nights)
-    alpha: float = 0.0
-    has_off_events: bool = False
-    n_on: float = 0.0
-    position: tuple[float, float] | None = None
-    last_live: float | None = None
-
-    def __post_init__(self) -> None:
-        self.log: ContributionLog | None = None
-        self._known: tuple[object, Knowledge] = None, Knowledge()
-        self._null: NullHypothesis | None = None
+class StreamAnalysis(StreamStages):
+    """The analysis of one source by one telescope. It takes each step through the stages."""
 
     @classmethod
     def start(cls, context: Context) -> "StreamAnalysis":
         settings = context.analysis.windows
         return cls(Spectra(SlidingWindows(settings.length, settings.step)))
-
-    @property
-    def window_settings(self) -> tuple[float, float]:
-        """The length and step that the open windows have."""
-        return self.spectra.windows.length, self.spectra.windows.step
-
-    @property
-    def episode_id(self) -> str | None:
-        return None if self.detection.episode is None else self.detection.episode.id
-
-    @property
-    def learned_baseline(self) -> Baseline | None:
-        """What the history says, unless a configured or stored baseline comes first."""
-        null = self._null
-        given = null and null.level.origin in ("configured", "stored") and not null.bare_rate
-        return None if given else self.reference.learned_baseline()
-
-    def check(self, context: Context, conditions: Conditions) -> None:
-        """A stream's own baseline that cannot be used must not silently give way to another."""
-        level, stored, target = context.target.baseline, context.stored, context.stream.target
-        if level is not None and configured_baseline(level, conditions) is None:
-            raise InputError(
-                f"the baseline of {target} is a flux, but its events have no effective area. "
-                "Give `baseline = { rate = ... }`, or train with the simulation's thrown numbers."
-            )
-        # A flux may be another telescope's, and then this one learns a baseline of its own.
-        if level is None and stored and stored.kind != "area" and not stored.suits(conditions):
-            raise InputError(
-                f"the stored baseline of {target} was measured with a response of the kind "
-                f"'{stored.kind}', but its events have '{conditions.response.kind}'. "
-                "Run `flarewatch baseline` again on data like these."
-            )
 
     def update(self, context: Context, step: steps.Step) -> list[Record]:
         match step:
@@ -132,29 +74,6 @@ class StreamAnalysis(Struct, dict=True):
         self.detection.change_cells()
         self.nights.change_cells()
 
-    def state(self, context: Context, time: float) -> tuple[State, str | None]:
-        """While the source is being observed."""
-        null = self._null_hypothesis(context)
-        if self.detection.episode is not None:
-            return "flaring", "muted" if context.target.mute else None
-        if notes := self.reference.notes(time):
-            return "degraded", "; ".join(notes)
-        if null is None:
-            return "learning", "its quiet level is not known, so one is being learned"
-        if not null.level.established:
-            return "learning", "it is compared only with its own first night"
-        return "quiet", None
-
-    def evidence(self, context: Context) -> tuple[float | None, float]:
-        """The sequential test's level and its threshold, in nats above one slice's allowance."""
-        threshold = math.log(context.seconds_per_false_alarm / LONGEST_SLICE)
-        if self._null_hypothesis(context) is None:
-            return None, threshold
-        episode = self.detection.episode
-        level = math.log(max(self.detection.test.evidence, LONGEST_SLICE))
-        level = max(level, episode.log_evidence) if episode else level
-        return level - math.log(LONGEST_SLICE), threshold
-
     def _analyse(self, context: Context, step: steps.Slice) -> list[Alert]:
         piece, reference, detection = step.dataset, self.reference, self.detection
         self._note_conditions(step)
@@ -162,22 +81,22 @@ class StreamAnalysis(Struct, dict=True):
         reference.update(night.name, step.new, step.images)
         self.spectra.update(step.observation, step.new)
 
-        null, time = self._null_hypothesis(context), piece.stop
+        null, time = self.null_hypothesis(context), piece.stop
         expects_off = self.has_off_events or self.n_on < ON_EVENTS_THAT_RULE_OUT_OFF
         alpha, allowance = step.alpha * expects_off, reference.sky_allowance()
         held = reference.shape_held() is not None
         detection.update(step, null, alpha, allowance, held)
-        known = partial(self._circumstances, context, time)
+        known = partial(self.circumstances, context, time)
         alerts = [] if step.late else detection.follow_brightness(piece, known)
         if null is not None:
             if detection.fires(null, alpha, context.seconds_per_false_alarm):
-                alerts += detection.confirm(time, known)
+                alerts += detection.confirm(step, known)
             elif (episode := detection.episode) is not None:
                 quiet = episode.shown_quiet(detection.test.evidence, null.level.variable)
                 if quiet and not reference.quality.dimmed(time):
                     alerts += detection.end_episode(known(), "quiet")
         if not (held or step.late):
-            change = self.spectra.test_shape(piece, self._assumptions(context), allowance)
+            change = self.spectra.test_shape(piece, self.assumptions(context), allowance)
             if change is not None:
                 onset, energies = change.onset, change.changed_energies
                 alerts += detection.shape_changed(known(), onset, change.fired, energies)
@@ -200,22 +119,17 @@ class StreamAnalysis(Struct, dict=True):
 
     def _mark_episode(self, time: float) -> None:
         """Let the history know if an episode has begun or ended."""
-        history, episode, ended = (
-            self.reference.history,
-            self.detection.episode,
-            self.detection.ended,
-        )
+        history, episode = self.reference.history, self.detection.episode
         if episode is not None and not history.flaring:
             history.begin_episode(episode.onset, time)
         elif episode is None and history.flaring:
             history.end_episode()
-            if ended is None or ended.told_at > time or self._null is None:
-                return
-            if ended.ending == "new level":
+            ended, level = self.detection.ended, self.reference.level
+            if ended is not None and ended.ending == "new level":
                 history.delete(0, ended.onset)
-            # Emission where no source is listed is news only once.
-            if ended.ending == "new level" or self._null.level.empty_sky:
                 history.accept(ended.onset, time)
+            elif ended is not None and level is not None and level.empty_sky:
+                history.accept(ended.onset, time)  # Such a source is news only once.
 
     def _found(self, context: Context, find: steps.SourceFound) -> list[Alert]:
         if self.position is None or context.source(self.position) is None:
@@ -224,7 +138,7 @@ class StreamAnalysis(Struct, dict=True):
         self.has_off_events |= find.alpha > 0
         if self.reference.conditions is None and find.dataset is not None:
             self.reference.conditions = find.dataset.conditions
-        alerts = self.detection.found(self._circumstances(context, find.time), find)
+        alerts = self.detection.found(self.circumstances(context, find.time), find)
         self._mark_episode(find.time)
         return alerts
 
@@ -232,7 +146,7 @@ class StreamAnalysis(Struct, dict=True):
         self.spectra.disown(bad.start, bad.stop)
         self.nights.disown(bad.start, bad.stop, bad.reason)
         self.reference.history.delete(bad.start, bad.stop)
-        alerts = self.detection.disown(self._circumstances(context, bad.time), bad)
+        alerts = self.detection.disown(self.circumstances(context, bad.time), bad)
         if self.detection.episode is None and self.reference.history.flaring:
             self.reference.history.end_episode()
         return alerts
@@ -244,7 +158,7 @@ class StreamAnalysis(Struct, dict=True):
         if self.detection.episode is not None and (last := self.nights.last_live) is not None:
             waiting = any(night.observations for night in self.nights.nights)
             if time - last >= UNOBSERVED and not waiting:
-                known = self._circumstances(context, last + UNOBSERVED)
+                known = self.circumstances(context, last + UNOBSERVED)
                 records += self.detection.end_episode(known, "unobserved")
                 self._mark_episode(known.time)
         return records
@@ -254,39 +168,46 @@ class StreamAnalysis(Struct, dict=True):
     ) -> list[Record]:
         records: list[Record] = []
         for stop in self.spectra.close_windows(time, observation):
-            window = self.spectra.compare_window(stop, self._assumptions(context))
-            dataset, null = window.measurement.dataset, self._null_hypothesis(context)
-            known, alerts = partial(self._circumstances, context, stop), []
-            wanted = context.describe_windows or (
-                null is not None and null.band_in_excess(dataset, 1)
-            )
-            if (
-                null is not None
-                and wanted
-                and window.fired
-                and self.reference.shape_held() is None
-                and null.band_in_excess(dataset, self.reference.sky_allowance())
-            ):
-                energies = window.changed_energies
-                alerts += self.detection.shape_changed(
-                    known(), dataset.start, window.fired, energies
-                )
-                self._mark_episode(stop)
-            if self.detection.episode is not None and not self.detection.episode.alerts:
-                alerts += self.detection.announce(known(), dataset)
+            window = self.spectra.compare_window(stop, self.assumptions(context))
+            alerts = self._test_window(context, window, stop)
             if context.describe_windows:
                 length = self.spectra.windows.length
-                records.append(record := self._maker(context, stop).window(window, stop, length))
+                records.append(
+                    record := self.record_maker(context, stop).window(window, stop, length)
+                )
                 if self.log is not None:
                     self.log.close_window(record, window.measurement.spectrum)
             records += alerts
             self.spectra.release_arrays()
         return records
 
+    def _test_window(self, context: Context, window: Comparison, stop: float) -> list[Alert]:
+        """A change of shape is a flare only if some energies are too bright, and no drift alone."""
+        dataset, null = window.measurement.dataset, self.null_hypothesis(context)
+        known, alerts = partial(self.circumstances, context, stop), []
+
+        def too_bright() -> bool:
+            trusted = self.reference.shape_held() is None
+            allowance = self.reference.sky_allowance()
+            return trusted and null is not None and null.band_in_excess(dataset, allowance)
+
+        # Where no record needs the p-values, the cheaper question comes first.
+        if (context.describe_windows or too_bright()) and window.fired and too_bright():
+            energies = window.changed_energies
+            alerts = self.detection.shape_changed(known(), dataset.start, window.fired, energies)
+            self._mark_episode(stop)
+        if self.detection.episode is not None and not self.detection.episode.alerts:
+            alerts += self.detection.announce(known(), dataset)
+        return alerts
+
     def _close_run(self, context: Context, run: steps.RunClosed) -> list[Record]:
-        measured = self.spectra.end_run(run.observation, self._assumptions(context))
+        measured = self.spectra.end_run(run.observation, self.assumptions(context))
         self.nights.close_run(run, measured and measured.measurement.dataset)
-        return [self._maker(context, run.stop).run(measured, run)] if run.stop > run.start else []
+        return (
+            [self.record_maker(context, run.stop).run(measured, run)]
+            if run.stop > run.start
+            else []
+        )
 
     def _end_nights(self, context: Context, time: float) -> list[Record]:
         records: list[Record] = []
@@ -295,7 +216,7 @@ class StreamAnalysis(Struct, dict=True):
             if (dataset := night.dataset) is not None:
                 episode = self.detection.episode
                 end = max(night.stop, min(episode.told_at, night.stop + LONG_GAP) if episode else 0)
-                known = self._circumstances(context, end)
+                known = self.circumstances(context, end)
                 records += self.detection.end_night(known, night.first, dataset)
                 self._mark_episode(end)
             if night.name == self.reference.history.tonight:
@@ -304,56 +225,5 @@ class StreamAnalysis(Struct, dict=True):
 
     def _night_record(self, context: Context, night: NightSum) -> Record:
         dataset = night.dataset
-        measured = dataset and self.spectra.end_night(dataset, self._assumptions(context))
-        return self._maker(context, night.stop).night(measured, night)
-
-    def _null_hypothesis(self, context: Context) -> NullHypothesis | None:
-        key = context, self.position, self.has_off_events
-        if self._known[0] != key:
-            self._known, self._null = (key, self._knowledge(context)), None
-        level, conditions = self.reference.level_given(self._known[1]), self.reference.conditions
-        if level is None or conditions is None:
-            self._null = None
-        elif self._null is None or self._null.level is not level:
-            self._null = NullHypothesis(level, conditions, context.analysis.detection.tolerance)
-        return self._null
-
-    def _knowledge(self, context: Context) -> Knowledge:
-        source = context.source(self.position)
-        unlisted = self.position is not None if source is None else not source.listed
-        empty_sky = unlisted and self.has_off_events
-        return Knowledge(context.target.baseline, context.stored, source, empty_sky)
-
-    def _assumptions(self, context: Context) -> Assumptions:
-        null = self._null_hypothesis(context)
-        return Assumptions(
-            context.analysis.windows,
-            self.alpha if self.has_off_events else None,
-            None if null is None else null.spectrum,
-            context.seconds_per_false_alarm,
-        )
-
-    def _circumstances(self, context: Context, time: float) -> Circumstances:
-        given, source = self._assumptions(context), self._known[1].source
-        return Circumstances(
-            context,
-            time,
-            self._null,
-            self.spectra.latest_window(given),
-            self.position or (source and (source.ra, source.dec)),
-            self.alpha * self.has_off_events,
-            self.reference.notes(time),
-            partial(self.spectra.measure, given=given),
-        )
-
-    def _maker(self, context: Context, time: float) -> RecordMaker:
-        null = self._null_hypothesis(context)
-        return RecordMaker(
-            context,
-            self.alpha,
-            *self.evidence(context),
-            None if null is None else null.record,
-            self.state(context, time)[0],
-            self.reference.notes(time),
-            self.episode_id,
-        )
+        measured = dataset and self.spectra.end_night(dataset, self.assumptions(context))
+        return self.record_maker(context, night.stop).night(measured, night)

@@ -18,8 +18,8 @@ from flarewatch.engine.spectra import NO_COMPARISON, Comparison, Measurement
 SECONDS_PER_YEAR = 365.25 * DAY
 
 WORDS: dict[News, tuple[AlertType, str]] = {
-    "flare": ("initial", "{cause}"),
-    "new source": ("initial", "it shines where no source is listed"),
+    "flare": ("initial", "{cause}{detail}"),
+    "new source": ("initial", "it shines where no source is listed{detail}"),
     "confirmed": ("update", "it is confirmed beyond doubt"),
     "brighter": ("update", "it has brightened"),
     "fainter": ("update", "it has faded"),
@@ -30,6 +30,9 @@ WORDS: dict[News, tuple[AlertType, str]] = {
     "new level": ("end", "it has lasted for {nights} nights, and is the source's new usual level"),
     "bad data": ("retraction", "its data proved bad: {detail}"),
 }
+
+WEIGHTED = ", by more events than are counted here: all near it, of any energy"
+"""Where a slice's own likelihood fired, the ON and OFF counts alone may look too few."""
 
 _UNMEASURED: dict[str, Any] = {
     **dict.fromkeys(("n_on", "n_off", "excess", "livetime"), 0),

@@ -73,7 +73,7 @@ class Episode(Struct):
             return "the search of the field has found it"
         if self.template is None:
             return "its spectrum has changed, and part of it is too bright"
-        if BRIGHTNESS[self.template] < 1.5 and HARDENING[self.template] > 0:
+        if HARDENING[self.template] > 0 and BRIGHTNESS[self.template] < 3:
             return "its high energies are brighter than its quiet level allows"
         return "it is brighter than its quiet level allows"
 

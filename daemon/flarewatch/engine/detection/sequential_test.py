@@ -119,13 +119,16 @@ class SequentialTest(Struct, dict=True):
         payoffs, cost = self._stakes
         return payoffs @ piece.counts.ravel() - cost * (piece.livetime * sky_allowance)
 
-    def update(self, gain: Floats, livetime: float, held: bool) -> Floats:
+    def update(self, gain: Floats, step: Slice, held: bool) -> Floats:
         """Take a slice's log-likelihoods, and return those that counted.
 
         If `held`, the templates of another shape do not.
         """
+        livetime = step.new.livetime
+        # ON and OFF counts make poor stakes until the background is known. A field's need no time.
+        dusk = DUSK if step.likelihood is None else 1.0
         saving = min(SAVED_FOR_DUSK * livetime, MOST_SAVED - self.saved)
-        released = self.at_dusk * -math.expm1(-livetime / DUSK)
+        released = self.at_dusk * -math.expm1(-livetime / dusk)
         self.saved, self.at_dusk = self.saved + saving, self.at_dusk - released
         allowance = SEQUENTIAL_SHARE * (livetime - saving + released)
         growth = np.exp(np.minimum(gain, 200))

@@ -11,7 +11,7 @@ from flarewatch.data.nights import evening
 from flarewatch.data.records import Alert, ChangedEnergies, Trigger
 from flarewatch.data.records.alerts import News
 from flarewatch.engine.dataset import OnOffDataset
-from flarewatch.engine.detection.alerts import Circumstances, make_alert
+from flarewatch.engine.detection.alerts import WEIGHTED, Circumstances, make_alert
 from flarewatch.engine.detection.brightness import Change, ToldLevel
 from flarewatch.engine.detection.clearing import beyond_clearing
 from flarewatch.engine.detection.episode import NEW_LEVEL_NIGHTS, NEW_SOURCE_NIGHTS, Episode
@@ -48,10 +48,10 @@ class Detection(Struct):
         shape_held: bool,
     ) -> None:
         """Test one slice. `alpha` is 0 for a stream without OFF events."""
-        piece, gain = step.dataset, _NO_GAIN
+        gain = _NO_GAIN
         if null is not None:
             gain = self.test.log_likelihoods(step, null, alpha, sky_allowance)
-            gain = self.test.update(gain, piece.livetime, shape_held)
+            gain = self.test.update(gain, step, shape_held)
         self.test.watch_background(step.new)
         self.recent.add(Piece(step.new, gain))
         if self.episode is not None:
@@ -67,14 +67,15 @@ class Detection(Struct):
         self.test.limit(threshold)
         return False
 
-    def confirm(self, time: float, known: Callable[[], Circumstances]) -> list[Alert]:
+    def confirm(self, step: Slice, known: Callable[[], Circumstances]) -> list[Alert]:
         """The sequential test has fired: open an episode, or confirm the open one."""
+        time = step.dataset.stop
         episode = self.episode or self._open(known(), self.recent.pieces()[self._onset() :])
         episode.fire({"likelihood": self.test.evidence}, time)
         episode.add_statistic(self.test.statistic)
         self.test.restart()  # to tell whether the flare goes on
         if not episode.alerts:
-            return self.announce(known())
+            return self.announce(known(), detail="" if step.likelihood is None else WEIGHTED)
         doubt_gone = episode.log_evidence >= BEYOND_DOUBT and "confirmed" not in episode.told
         if doubt_gone and time - episode.told_at >= SHORTEST_CONFIRMATION:
             return self._tell(known(), "confirmed", self.recent.since())
@@ -110,7 +111,8 @@ class Detection(Struct):
                 return []
             episode = self._open(known, pieces[first:])
         episode.fire(evidence, known.time)
-        episode.changed_energies = energies or episode.changed_energies
+        if "shape" not in episode.told:
+            episode.changed_energies = energies
         if not episode.alerts:
             return self.announce(known)
         return [] if "shape" in episode.told else self._tell(known, "shape", self.recent.since())
@@ -129,7 +131,9 @@ class Detection(Struct):
         episode.position_error, episode.counterpart = find.position_error, find.counterpart
         return self.announce(known)
 
-    def announce(self, known: Circumstances, window: OnOffDataset | None = None) -> list[Alert]:
+    def announce(
+        self, known: Circumstances, window: OnOffDataset | None = None, detail: str = ""
+    ) -> list[Alert]:
         """The first alert, unless the target is muted or the flare is still too faint."""
         episode, target = self.episode, known.context.target
         if episode is None or episode.alerts or target.mute:
@@ -139,7 +143,7 @@ class Detection(Struct):
         for dataset in (self.recent.since(), *([window] if window else [])):
             flux = known.measure(dataset).flux if dataset and target.min_flux else None
             if flux is None or flux >= (target.min_flux or 0):
-                return self._tell(known, news, dataset)
+                return self._tell(known, news, dataset, detail)
         return []
 
     def end_episode(self, known: Circumstances, news: News) -> list[Alert]:
@@ -252,7 +256,9 @@ class Detection(Struct):
         if dataset is not None and (news != "shape" or episode.level is None):
             episode.level = ToldLevel.of(dataset)
         measurement = None if dataset is None else known.measure(dataset)
-        return [make_alert(episode, news, measurement, known, detail)]
+        alert = make_alert(episode, news, measurement, known, detail)
+        episode.changed_energies = None
+        return [alert]
 
     @staticmethod
     def _recount(episode: Episode, pieces: list[Piece], threshold: float) -> None:
