@@ -23,7 +23,7 @@ from flarewatch.notices.wording import describe, duration, moment
 from flarewatch.report.folder import write_report
 from flarewatch.workflows.replay import replay
 
-TRAINING_EVENTS = 40_000
+TRAINING_EVENTS = 16_000
 NIGHT = simulation.Night(runs=6, run_length=1680)
 FLARE = simulation.Flare(start=4812, length=2100, factor=4, index_change=-0.8)
 SOURCE = simulation.Source(flux=2e-11, index=2.9, ra=150.0, dec=-30.0)
