@@ -110,3 +110,9 @@ def test_the_energies_that_changed_and_the_link_are_named(alert):
     text = describe(replace(alert, changed_energies=changed), "https://example.org/a.html")
     assert "gamma rays above 2 TeV gained 3.1 times on the rest" in text
     assert text.endswith("Plots:      https://example.org/a.html")
+
+
+def test_news_of_fading_does_not_borrow_the_flares_evidence(alert):
+    faded = facts(replace(alert, type="update", news="fainter", reason="it has faded"))
+    assert faded["How sure"] == "8.3 sigma above its quiet level"
+    assert "Why" not in faded

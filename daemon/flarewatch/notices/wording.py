@@ -4,7 +4,7 @@ import hashlib
 import math
 
 from flarewatch.data.names import one_line, stream_name
-from flarewatch.data.records import Alert, AlertType, Window, unix_time
+from flarewatch.data.records import Alert, AlertType, BaselineRecord, Window, unix_time
 from flarewatch.data.records.alerts import News, Trigger
 
 HOURS_PER_YEAR = 365.25 * 24
@@ -34,7 +34,11 @@ TESTS: dict[Trigger, str] = {
     "ks": "KS",
     "field": "search of the field",
 }
-NO_NEW_TEST = ("confirmed", "fainter", "night")
+
+OF_A_PART = ("fainter", "night")
+"""Such news measures a part of the episode, to which the evidence for all of it does not belong."""
+
+NO_NEW_TEST = ("confirmed", *OF_A_PART)
 FLUX_UNIT = "cm-2 s-1"
 
 
@@ -60,9 +64,7 @@ def headline(alert: Alert) -> str:
 def facts(alert: Alert) -> dict[str, str]:
     """What a shifter needs to decide, by label. What is not known is left out."""
     elapsed = duration(unix_time(alert.time) - unix_time(alert.onset))
-    found = {"Since": f"{moment(alert.onset)}, {elapsed} before this alert", "Why": alert.reason}
-    if alert.type in ("initial", "update") and alert.triggers and alert.news not in NO_NEW_TEST:
-        found["Why"] += f" (fired: {', '.join(TESTS[test] for test in alert.triggers)})"
+    found = {"Since": f"{moment(alert.onset)}, {elapsed} before this alert", "Why": why(alert)}
     if alert.type != "retraction":  # Its numbers rest on bad data.
         averaged = alert.type == "end" or alert.news == "night"
         if alert.livetime > 0:
@@ -78,6 +80,13 @@ def facts(alert: Alert) -> dict[str, str]:
             "Caveats": "; ".join(caveats(alert)),
         }
     return {label: one_line(text) for label, text in found.items() if text}
+
+
+def why(alert: Alert) -> str:
+    """Empty where the headline has said it."""
+    if alert.type in ("initial", "update") and alert.triggers and alert.news not in NO_NEW_TEST:
+        return f"{alert.reason} (fired: {', '.join(TESTS[test] for test in alert.triggers)})"
+    return "" if alert.reason == NEWS.get(alert.news) else alert.reason
 
 
 def brightness(alert: Alert) -> str:
@@ -98,8 +107,7 @@ def level(record: Window | Alert) -> str:
             text = f"{rounded(record.flux_crab)} Crab, or {text}"
     else:
         measured = record.integral_flux, record.integral_flux_error
-        limit = record.integral_flux_upper_limit if isinstance(record, Window) else None
-        text = flux_text(*measured, limit, record.threshold_energy or 1)
+        text = flux_text(*measured, record.integral_flux_upper_limit, record.threshold_energy or 1)
     return f"{text} (extrapolated)" if record.extrapolated else text
 
 
@@ -107,10 +115,8 @@ def covered_flux(record: Window | Alert) -> str:
     """The flux above an energy that the data reach; empty where `level` gives just that."""
     if record.covered_flux is None or record.covered_energy in (None, record.threshold_energy):
         return ""
-    limit = record.covered_flux_upper_limit if isinstance(record, Window) else None
-    return flux_text(
-        record.covered_flux, record.covered_flux_error, limit, record.covered_energy or 1
-    )
+    measured = record.covered_flux, record.covered_flux_error, record.covered_flux_upper_limit
+    return flux_text(*measured, record.covered_energy or 1)
 
 
 def flux_text(flux: float | None, error: float | None, limit: float | None, energy: float) -> str:
@@ -125,7 +131,7 @@ def hardness(alert: Alert) -> str:
         verdict = "harder than" if change < 0 else "softer than"
         verdict = verdict if abs(change) > 2 * error else "no clear change from"
         parts.append(f"{verdict} the quiet spectrum ({change:+.2f} +- {error:.2f})")
-    if changed := alert.changed_energies:
+    if (changed := alert.changed_energies) and alert.news not in OF_A_PART:
         span = f"above {energy_text(changed.e_min)}"
         if changed.e_max is not None:
             span = f"from {energy_text(changed.e_min)} to {energy_text(changed.e_max)}"
@@ -135,7 +141,7 @@ def hardness(alert: Alert) -> str:
 
 def confidence(alert: Alert) -> str:
     parts = []
-    if (rate := alert.false_alarms_per_year) is not None:
+    if (rate := alert.false_alarms_per_year) is not None and alert.news not in OF_A_PART:
         if rate < 1e-6:
             often = "less than once in a million years"
         elif rate < 0.1:
@@ -143,7 +149,7 @@ def confidence(alert: Alert) -> str:
         else:  # A source is observed for a hundred hours a year, so "twice a year" would mislead.
             often = f"once in {rounded(HOURS_PER_YEAR / rate)} hours"
         parts.append(f"chance fakes this {often} of observing")
-    if alert.significance_over_baseline is not None:
+    if alert.significance_over_baseline is not None and not unlisted(alert.baseline):
         parts.append(f"{alert.significance_over_baseline:.1f} sigma above its quiet level")
     return "; ".join(parts)
 
@@ -173,9 +179,14 @@ def caveats(alert: Alert) -> list[str]:
         found.append("there are no OFF events, so more background could fake this")
     if alert.baseline is not None and alert.baseline.origin == "learned":
         found.append("the quiet level was learned from this stream's own past")
-    if alert.baseline is not None and alert.baseline.origin == "catalogue" and alert.baseline.flux:
+    if alert.baseline and alert.baseline.origin == "catalogue" and not unlisted(alert.baseline):
         found.append("the quiet level is the catalogue's")
     return found
+
+
+def unlisted(baseline: BaselineRecord | None) -> bool:
+    """Is the reference that no source lies there at all?"""
+    return baseline is not None and baseline.origin == "catalogue" and not baseline.rate
 
 
 def moment(iso: str) -> str:

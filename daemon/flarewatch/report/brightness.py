@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from flarewatch.data.crab import CRAB_FLUX
-from flarewatch.data.records import Window
+from flarewatch.data.records import Alert, Window
 from flarewatch.notices.wording import energy_text
 
 Quantity = Callable[[Window], float | None]
@@ -24,6 +24,7 @@ class Scale(NamedTuple):
     limit: Quantity
     baseline: Quantity
     extrapolated: Callable[[Window], bool]
+    of_alert: Callable[[Alert], tuple[float | None, float | None]]  # value and error
 
 
 RATE = Scale(
@@ -34,6 +35,7 @@ RATE = Scale(
     lambda _: None,
     lambda r: r.baseline.rate if r.baseline else None,
     lambda _: False,
+    lambda a: (a.excess / a.livetime, a.n_on**0.5 / a.livetime) if a.livetime else (None, None),
 )
 
 
@@ -71,4 +73,5 @@ def _flux_scale(field: str, energy: float) -> Scale:
     unit, name = (CRAB_FLUX, "Crab") if energy == 1 else (1e-11, "10⁻¹¹ cm⁻² s⁻¹")
     value, error, limit = (attrgetter(field + end) for end in ("", "_error", "_upper_limit"))
     label = f"Flux > {energy_text(energy)} ({name})"
-    return Scale(label, unit, value, error, limit, baseline, extrapolated)
+    of_alert = attrgetter(field, f"{field}_error")
+    return Scale(label, unit, value, error, limit, baseline, extrapolated, of_alert)

@@ -202,11 +202,10 @@ def combined(records: Sequence[Window]) -> Window:
 def best_map(
     night: Observations, episode: Episode | None = None
 ) -> tuple[SkyMap, ThetaSquared] | None:
-    """The latest map of an episode's alerts, or else that of the run that shows the source best."""
+    """The one that shows the source best: of an episode's alerts if there are any, else of runs."""
     target = night.stream.target
     found = [(sky, s) for sky in night.maps for s in sky.sources if s.target == target]
-    if episode and (own := [pair for pair in found if pair[0].episode == episode.id]):
-        return own[-1]
+    own = [pair for pair in found if episode and pair[0].episode == episode.id]
 
     def clarity(pair: tuple[SkyMap, ThetaSquared]) -> tuple[bool, float]:
         sky, source = pair
@@ -214,7 +213,7 @@ def best_map(
         counts, background = sum(source.counts[:inside]), sum(source.background[:inside])
         return sky.alert is None, (counts - background) / math.sqrt(counts + 1)
 
-    return max(found, key=clarity, default=None)
+    return max(own or found, key=clarity, default=None)
 
 
 def middle(record: Window) -> float:

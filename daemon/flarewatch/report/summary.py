@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from flarewatch.data.crab import CRAB_FLUX
 from flarewatch.data.records import BaselineRecord, Status, Window, iso_time, unix_time
 from flarewatch.io.observations import Episode, Observations
-from flarewatch.notices.wording import duration, level, live_time, moment, rounded
+from flarewatch.notices.wording import duration, level, live_time, moment, rounded, unlisted
 from flarewatch.report.sources import (
     DETECTION,
     WELL_WATCHED,
@@ -170,7 +170,7 @@ def quality_facts(target: Observations, status: Status | None) -> dict[str, str]
 def baseline_text(baseline: BaselineRecord | None) -> str:
     if baseline is None:
         return "not known"
-    if baseline.origin == "catalogue" and not (baseline.flux or baseline.rate):
+    if unlisted(baseline):
         return "no source is listed here, so any emission is news"
     parts = [
         f"learned from {counted(baseline.nights, 'night')}" if baseline.nights else baseline.origin

@@ -19,7 +19,7 @@ from flarewatch.data.nights import DAY
 from flarewatch.data.records import Alert, Record, iso_time
 from flarewatch.engine import Engine
 from flarewatch.io.files import replacing
-from flarewatch.notices.wording import describe, duration, moment
+from flarewatch.notices.wording import describe, duration, headline, moment
 from flarewatch.report.folder import write_report
 from flarewatch.workflows.replay import replay
 
@@ -77,7 +77,7 @@ def run_demo(out: Path, say: Callable[[str], None]) -> None:
 
     def show(record: Record) -> None:
         if isinstance(record, Alert):
-            say(describe(record) + "\n")
+            say(f"\n{describe(record)}" if record.type == "initial" else headline(record))
 
     messages = [message for day in SOURCES_BY_DAY for message in _simulate(day)]
     replay(messages, Engine(load_config(example / "flarewatch.toml"), model), out, show)
@@ -86,7 +86,7 @@ def run_demo(out: Path, say: Callable[[str], None]) -> None:
         model.save(draft)
     _write_table(example / "gammas.parquet", gammas)
     _write_table(example / "events.parquet", simulation.night_table(messages))
-    say(write_report(out))
+    say("\n" + write_report(out))
     say(f"Inputs:      {example}")
 
 
@@ -116,7 +116,7 @@ def _truth() -> str:
         f"  {burst}: a burst of {duration(BURST.length)} at RA {UNLISTED.ra}, Dec {UNLISTED.dec},"
         " where no source is listed.\n"
         f"  {flare}: the blazar flares for {duration(FLARE.length)}, to {FLARE.factor} times its"
-        f" rate, and its index hardens by {-FLARE.index_change}.\n"
+        f" rate, and its index hardens by {-FLARE.index_change}."
     )
 
 

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
+from csea.arrays import Floats
 from flarewatch.data.names import one_line
 from flarewatch.data.records import Window, unix_time
 from flarewatch.io.observations import Episode, Observations
@@ -50,8 +51,10 @@ def night_light_curve(axes: Axes, night: Observations) -> None:
 
     livetime = series(night.windows, lambda w: w.livetime)[1]
     solid = livetime >= SOLID_WINDOW * np.nanmax([0, *livetime])
+    solid |= value > 2 * error
+    told = _first_alerts(axes, night, scale)
     runs = [values(night.runs, quantity) / scale.unit for quantity in (scale.value, scale.limit)]
-    top = np.nanmax(np.concatenate([(value + error)[solid], level, *runs, [0]])) or 1
+    top = np.nanmax(np.concatenate([(value + error)[solid], level, told, *runs, [0]])) or 1
     axes.set_ylim(np.nanmin([-0.03 * top, *(value - error)[solid]]), 1.25 * top)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
 
@@ -99,7 +102,7 @@ def mark_alerts(axes: Axes, night: Observations) -> None:
             time, first = unix_time(alert.time), alert.type == "initial"
             if not night.overlaps(time, time) or alert.news == "night":
                 continue
-            axes.axvline(time / 86400, ymax=1 if first else 0.91, c=color, lw=1.2 if first else 0.5)
+            axes.axvline(time / 86400, ymax=1 if first else 0.91, c=color, lw=0.6)
             if time >= room_from[first]:
                 room_from[first] = time + span / MOST_LABELS * (2 if first else 1)
                 leftwards = time > night.stop - span / MOST_LABELS * (2 if first else 1)
@@ -115,6 +118,19 @@ def mark_alerts(axes: Axes, night: Observations) -> None:
                     size=8.5,
                     weight="bold" if first else "normal",
                 )
+
+
+def _first_alerts(axes: Axes, night: Observations, scale: Scale) -> Floats:
+    """Draw what each measured since its onset, which a window dilutes. Returns the bars' tops."""
+    alerts = [a for episode in night.flares for a in episode.alerts if a.type == "initial"]
+    alerts = [a for a in alerts if night.overlaps(unix_time(a.time), unix_time(a.time))]
+    if not alerts:
+        return np.zeros(0)
+    value, error = np.array([scale.of_alert(alert) for alert in alerts], dtype=float).T / scale.unit
+    time = days(unix_time(alert.time) for alert in alerts)
+    since = days(unix_time(alert.since or alert.onset) for alert in alerts)
+    axes.errorbar(time, value, error, [time - since, 0 * time], "D", c=RED, ms=4, lw=2.2, zorder=4)
+    return value + error
 
 
 def _points(

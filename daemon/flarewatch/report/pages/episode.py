@@ -2,6 +2,8 @@
 
 from xml.etree.ElementTree import Element
 
+from msgspec.structs import replace
+
 from flarewatch.data.records import Alert
 from flarewatch.io.observations import Episode, Observations
 from flarewatch.notices import wording
@@ -69,6 +71,8 @@ def _facts(episode: Episode, stream: Observations) -> dict[str, str]:
             facts["Latest alert"] = f"{wording.moment(last.time)}: {news}"
         said = wording.facts(last)
         facts |= {label: text for label, text in said.items() if label not in ("Since", "Why")}
+        surest = max(measured, key=lambda alert: alert.significance_over_baseline or 0)
+        facts["How sure"] = wording.confidence(replace(surest, news=None))
     return facts
 
 

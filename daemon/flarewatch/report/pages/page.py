@@ -20,7 +20,7 @@ FOOTER = (
     "Written by Flarewatch. Times are UTC. Errors are statistical and 68%, and upper limits 95%. "
     f"One Crab is {CRAB_FLUX:.3g} cm-2 s-1 above 1 TeV, the H.E.S.S. 2006 power law of index "
     f"{CRAB_INDEX}. In light curves, triangles are limits, hollow points are extrapolated below "
-    "the safe energy, and episodes are shaded."
+    "the safe energy, a red diamond is what the first alert measured, and episodes are shaded."
 )
 
 
