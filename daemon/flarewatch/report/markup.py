@@ -7,6 +7,9 @@ from xml.etree.ElementTree import Element, tostring
 
 POLICY = "default-src 'none'; img-src 'self' file: data:; style-src 'unsafe-inline'"
 
+SHORT = 16
+"""A cell of fewer characters is not broken into lines."""
+
 
 def tag(element: str, *content: Element | str, kind: str = "", **attributes: str) -> Element:
     """`kind` is the CSS class."""
@@ -27,7 +30,9 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[Element | str]]) -> Elem
     used = [n for n in range(len(heads)) if any(row[n] != "" for row in rows)]
 
     def cell(n: int, content: Element | str) -> Element:
-        node = tag("td", content)
+        node = tag(
+            "td", content, kind="short" if isinstance(content, str) and len(content) < SHORT else ""
+        )
         node.set("data-head", heads[n])
         return node
 

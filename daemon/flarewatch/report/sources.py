@@ -36,29 +36,27 @@ class NightTotal(NamedTuple):
     watched: float
 
 
-@dataclass(frozen=True)
 class Variability:
     """Statistics of independent records of one source, on one scale. Times are in seconds."""
 
-    records: Sequence[Window]
-    scale: Scale
-    blocks: list[variability.Block]
-    fractional: variability.Estimate | None
-    doubling: variability.Doubling | None
+    def __init__(self, records: Sequence[Window], scale: Scale) -> None:
+        self.scale = scale
+        self.records = [r for r in records if scale.value(r) is not None and scale.error(r)]
+        self._flux = np.array([scale.value(record) for record in self.records], dtype=float)
+        self._error = np.array([scale.error(record) for record in self.records], dtype=float)
 
-    @classmethod
-    def of(cls, records: Sequence[Window], scale: Scale) -> "Variability":
-        records = [r for r in records if scale.value(r) is not None and scale.error(r)]
-        flux = np.array([scale.value(record) for record in records], dtype=float)
-        error = np.array([scale.error(record) for record in records], dtype=float)
-        time = np.array([middle(record) for record in records])
-        return cls(
-            records,
-            scale,
-            variability.bayesian_blocks(flux, error),
-            variability.fractional_variability(flux, error),
-            variability.fastest_doubling(time, flux, error),
-        )
+    @cached_property
+    def blocks(self) -> list[variability.Block]:
+        return variability.bayesian_blocks(self._flux, self._error)
+
+    @cached_property
+    def fractional(self) -> variability.Estimate | None:
+        return variability.fractional_variability(self._flux, self._error)
+
+    @cached_property
+    def doubling(self) -> variability.Doubling | None:
+        time = np.array([middle(record) for record in self.records])
+        return variability.fastest_doubling(time, self._flux, self._error)
 
 
 @dataclass(eq=False)
@@ -103,14 +101,15 @@ class Source:
 
     @cached_property
     def rank(self) -> tuple[bool, bool, bool, float]:
-        """Sorts open flares first, then past ones, then the rest by significance."""
+        """Sorts open flares first, then past ones, then detections, each by significance."""
         still = any(episode.open for episode in self.flares)
-        return not still, not self.flares, not self.nights, -self.significance
+        overall = (self.total.significance or 0) if self.total else -math.inf
+        return not still, not self.flares, self.significance < DETECTION, -overall
 
     @cached_property
     def variability(self) -> Variability:
         totals = [entry.total for entry in self.nights]
-        return Variability.of(totals, common_scale(totals))
+        return Variability(totals, common_scale(totals))
 
 
 def source_identity(target: str) -> str:

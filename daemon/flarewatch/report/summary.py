@@ -129,15 +129,22 @@ def variability_facts(found: Variability, points: str) -> dict[str, str]:
         if fractional and fractional.value > fractional.error
         else "none beyond the errors"
     )
-    facts["Fastest doubling"] = "no significant change from one point to the next"
-    if doubling := found.doubling:
-        first, second = found.records[doubling.first : doubling.first + 2]
-        ends = " to ".join(iso_time(middle(r))[:16].replace("T", " ") for r in (first, second))
-        pace = f"{duration(doubling.time.value)} +- {doubling.time.error / doubling.time.value:.0%}"
-        facts["Fastest doubling"] = (
-            f"{pace}, {'rising' if doubling.rising else 'falling'} from {ends}"
-        )
     return facts
+
+
+def doubling_facts(curves: Sequence[Variability]) -> dict[str, str]:
+    """The fastest in any of these light curves."""
+    found = [(curve.doubling, curve.records) for curve in curves if curve.doubling]
+    if not found:
+        compared = any(len(curve.records) > 1 for curve in curves)
+        return {"Fastest doubling": "no significant step between points"} if compared else {}
+    (first, time, rising), records = min(found, key=lambda pair: pair[0].time.value)
+    ends = (
+        iso_time(middle(record))[:16].replace("T", " ") for record in records[first : first + 2]
+    )
+    pace = f"{duration(time.value)} +- {time.error / time.value:.0%}"
+    course = f"{'rising' if rising else 'falling'} from {' to '.join(ends)}"
+    return {"Fastest doubling": f"{pace}, {course}"}
 
 
 def quality_facts(target: Observations, status: Status | None) -> dict[str, str]:
@@ -172,9 +179,8 @@ def baseline_text(baseline: BaselineRecord | None) -> str:
         return "not known"
     if unlisted(baseline):
         return "no source is listed here, so any emission is news"
-    parts = [
-        f"learned from {counted(baseline.nights, 'night')}" if baseline.nights else baseline.origin
-    ]
+    history = f", with {counted(baseline.nights, 'earlier night')}" if baseline.nights else ""
+    parts = [baseline.origin + history]
     if baseline.flux is not None:
         flux = f"{baseline.flux:.1e} cm-2 s-1 above 1 TeV"
         parts.append(f"{rounded(baseline.flux / CRAB_FLUX)} Crab, or {flux}")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import TwoSlopeNorm
+from matplotlib.colors import AsinhNorm
 from matplotlib.patches import Circle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
@@ -14,8 +14,10 @@ from flarewatch.data.records import SkyMap, ThetaSquared
 from flarewatch.report.figures.style import BLUE, GREY, RED
 
 NOISE = 5.0
-"""The colours span at least so many sigma either way, so that an empty field looks empty."""
+"""The colours span at least so many sigma, so that an empty field looks empty. Beyond that they
+grow logarithmically, so that a bright source does not hide a faint one."""
 
+SIGMA_TICKS = (-5, 0, 5, 10, 20, 50, 100, 200, 500)
 MOST_LABELS = 8
 
 
@@ -29,14 +31,14 @@ def significance_map(axes: Axes, sky: SkyMap) -> None:
         extent=(-width, width, -height, height),
         origin="lower",
         cmap="RdBu_r",
-        norm=TwoSlopeNorm(0, -NOISE, top),
+        norm=AsinhNorm(NOISE, -top, top),
         interpolation="nearest",
     )
-    ticks = np.array(MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, top))
     beside = axes.inset_axes((1.04, 0, 0.05, 1))
-    axes.figure.colorbar(
-        shown, beside, ticks=[-NOISE, *ticks[ticks <= top]], label="sigma, before trials"
-    )
+    ticks = [tick for tick in SIGMA_TICKS if tick <= top]
+    axes.figure.colorbar(shown, beside, ticks=ticks, format="%g", label="sigma, before trials")
+    beside.set_ylim(-NOISE, top)
+    beside.minorticks_off()
     for source in sky.sources[:MOST_LABELS]:
         x, y = map(float, project(source.ra, source.dec, sky.ra, sky.dec))
         radius = max(math.sqrt(source.cut), sky.radius) * 2

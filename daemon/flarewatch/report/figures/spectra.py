@@ -79,7 +79,7 @@ def fitted_windows(night: Observations) -> list[Window]:
 
 
 def peak_and_quiet(night: Observations) -> dict[str, Window]:
-    """The brightest window of a flare, and the longest record outside every episode.
+    """The brightest window of a flare, and the longest record outside it, or else the whole night.
 
     They are published records, not averages, so their bands mean what they say.
     """
@@ -105,6 +105,8 @@ def peak_and_quiet(night: Observations) -> dict[str, Window]:
             key=lambda record: abs(unix_time(record.stop) - near),
         )
         chosen["quiet" if record.state == "quiet" else "observed"] = record
+    else:
+        chosen |= {"whole night": record for record in night.night_records if record.density}
     return chosen
 
 

@@ -1,6 +1,8 @@
 """The page of one source's night at one telescope."""
 
-from flarewatch.data.records import Band, Run
+from collections.abc import Sequence
+
+from flarewatch.data.records import Band, Hardness, Run
 from flarewatch.notices import wording
 from flarewatch.report import summary
 from flarewatch.report.brightness import common_scale
@@ -29,10 +31,13 @@ def night_page(site: Site, entry: NightTotal) -> Page:
         page.add(tag("h2", "Episodes"), episodes_table((e, night) for e in night.episodes))
     scale = common_scale(whole.windows)
     sound = [window for window in whole.independent_windows if not scale.extrapolated(window)]
-    if facts := summary.variability_facts(Variability.of(sound, scale), "independent window"):
+    curve = Variability(sound, scale)
+    if facts := summary.variability_facts(curve, "independent window"):
+        facts |= summary.doubling_facts([curve])
         page.add(tag("h2", "Variability"), definitions({"Of": scale.label} | facts))
-    if bands := [_band_row(band) for record in whole.night_records for band in record.bands]:
-        page.add(tag("h2", "Energy bands"), table(["Band", "Flux (cm-2 s-1)", "Sigma"], bands))
+    if bands := [_band_row(band, r.hardness) for r in whole.night_records for band in r.bands]:
+        heads = ["Band", "Flux (cm-2 s-1)", "Sigma", "Over the band below"]
+        page.add(tag("h2", "Energy bands"), table(heads, bands))
     if whole.runs:
         heads = ["Run", "Start", "Zenith", "ON", "OFF", *MEASUREMENT_HEADS, "Remarks"]
         page.add(tag("h2", "Runs"), table(heads, map(_run_row, whole.runs)))
@@ -56,13 +61,16 @@ def _total_facts(entry: NightTotal) -> dict[str, str]:
     return {label: text for label, text in facts.items() if text}
 
 
-def _band_row(band: Band) -> list[str]:
+def _band_row(band: Band, hardness: Sequence[Hardness]) -> list[str]:
     limit = band.flux_upper_limit
     flux = wording.with_error(band.flux, band.flux_error) if limit is None else f"below {limit:.1e}"
     return [
         f"{wording.energy_text(band.e_min)} to {wording.energy_text(band.e_max)}",
         f"{flux} (extrapolated)" if band.extrapolated else flux,
         f"{band.significance:.1f}",
+        "".join(
+            wording.with_error(h.ratio, h.ratio_error) for h in hardness if h.energy == band.e_min
+        ),
     ]
 
 

@@ -1,11 +1,12 @@
 """A source's page: all its nights from all telescopes, their variability, and its episodes."""
 
+from flarewatch.io.observations import without_overlap
 from flarewatch.notices import wording
 from flarewatch.report import summary
 from flarewatch.report.markup import definitions, tag
 from flarewatch.report.pages.page import Page, episodes_table, home_link, nights_table
 from flarewatch.report.site import Site
-from flarewatch.report.sources import Source
+from flarewatch.report.sources import Source, Variability
 from flarewatch.report.summary import Verdict, counted
 
 
@@ -34,4 +35,16 @@ def source_facts(source: Source) -> dict[str, str]:
         "Average": wording.level(total),
         "Data": data,
         "Flare search": summary.search_text(source.nights),
-    } | summary.variability_facts(source.variability, "night")
+        **summary.variability_facts(source.variability, "night"),
+        **summary.doubling_facts(_light_curves(source)),
+    }
+
+
+def _light_curves(source: Source) -> list[Variability]:
+    """By night and by run. Telescopes stay apart, or their calibration would pass for a step."""
+    scale, curves = source.variability.scale, []
+    for stream in source.streams:
+        nights = [entry.total for entry in source.nights if entry.night.stream == stream.stream]
+        runs = [run for run in without_overlap(stream.runs) if not scale.extrapolated(run)]
+        curves += [Variability(nights, scale), Variability(runs, scale)]
+    return curves
