@@ -105,8 +105,8 @@ def peak_and_quiet(night: Observations) -> dict[str, Window]:
             key=lambda record: abs(unix_time(record.stop) - near),
         )
         chosen["quiet" if record.state == "quiet" else "observed"] = record
-    else:
-        chosen |= {"whole night": record for record in night.night_records if record.density}
+    elif night.night_records and night.night_records[0].density:
+        chosen["whole night"] = night.night_records[0]
     return chosen
 
 
