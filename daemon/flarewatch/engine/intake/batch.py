@@ -4,9 +4,10 @@ import numpy as np
 
 from flarewatch.data.messages import Events
 from flarewatch.engine.conditions import Conditions
+from flarewatch.engine.context import Context
 from flarewatch.engine.intake.observation import Observation
 from flarewatch.engine.intake.recent import RecentEvents, event_keys
-from flarewatch.engine.intake.selection import Scored
+from flarewatch.engine.intake.selection import Scored, conditions_for
 
 
 class Batch:
@@ -19,10 +20,16 @@ class Batch:
     def __init__(self, events: Events, recent: RecentEvents, min_gammaness: float) -> None:
         self.events, self.time, self.keys = events, events.time, event_keys(events)
         self.directions = events.ra is not None
-        self.in_order = bool((self.time[1:] >= self.time[:-1]).all())
+        self.in_order = not np.count_nonzero(self.time[1:] < self.time[:-1])
         self.all_new = self.in_order and recent.all_new(self.time, self.keys)
         self._min_gammaness = min_gammaness
+        self._conditions: dict[Conditions | None, Conditions] = {}
         self._scored: dict[tuple[object, ...], Scored] = {}
+
+    def conditions(self, context: Context, of_run: Conditions | None) -> Conditions:
+        if of_run not in self._conditions:
+            self._conditions[of_run] = conditions_for(self.events, context, of_run)
+        return self._conditions[of_run]
 
     def scored(self, conditions: Conditions, observation: Observation) -> Scored:
         response = conditions.name if conditions.model is None else conditions.cells

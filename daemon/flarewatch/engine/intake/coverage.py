@@ -86,4 +86,6 @@ class Coverage(Struct):
                 interval.forgotten_until = max(interval.forgotten_until, min(last, interval.stop))
 
     def _after(self, time: float) -> int:
+        if self.intervals and self.intervals[-1].start <= time:
+            return len(self.intervals)
         return bisect_right(self.intervals, time, key=_START)

@@ -135,7 +135,7 @@ class LiveTime(Struct):
     def observed_part(self, slot: Candidate, piece: OpenSlice) -> tuple[float, float]:
         """A live slice, without the part that belongs to a stall before or after it."""
         sequence, start, stop = slot.sequence, slot.start, slot.stop
-        rate = sum(rate.expected(1) for rate in self.rates)
+        rate = self.rates[ON].expected(1) + self.rates[OFF].expected(1)
         first, last, before = min(piece.first), max(piece.last), max(sequence.handed)
         if before < first - SHORTEST_STALL and self._is_stall(slot, before, first) and rate:
             start = max(start, first - 1 / rate)

@@ -46,6 +46,8 @@ class Observation(Struct):
 
     def good_seconds(self, start: float, stop: float) -> float:
         """Those outside the announced gaps."""
+        if not self.gaps:
+            return stop - start
         lost = sum(max(min(stop, end) - max(start, begin), 0) for begin, end in self.gaps)
         return stop - start - lost
 
@@ -135,6 +137,8 @@ class Observations(Struct):
 
     def end_of(self, observation: Observation, time: float) -> float:
         """When it stops or another run takes over, as seen from `time`."""
+        if len(self.open) == 1:
+            return observation.stop
         starts = (
             run.start for run in self.open_runs if run.start > time and run is not observation
         )

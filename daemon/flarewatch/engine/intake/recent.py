@@ -49,7 +49,7 @@ class RecentEvents(Struct):
         """A quick sufficient test, for a batch in time order."""
         if times[0] < self.newest:
             return False
-        if keys[0] > self.highest_key and (keys[1:] > keys[:-1]).all():
+        if keys[0] > self.highest_key and not np.count_nonzero(keys[1:] <= keys[:-1]):
             return True
         return bool(keys.max() < 0)
 
@@ -75,8 +75,8 @@ class RecentEvents(Struct):
         self.keys.append(keys)
         self.bins.append(bins)
         self.size += len(times)
-        self.newest = max(self.newest, float(times[-1] if in_order else times.max()))
-        self.highest_key = max(self.highest_key, int(keys[-1] if in_order else keys.max()))
+        self.newest = max(self.newest, times.item(-1) if in_order else float(times.max()))
+        self.highest_key = max(self.highest_key, keys.item(-1) if in_order else int(keys.max()))
 
     def joined(self) -> tuple[Floats, Integers, Integers]:
         if len(self.times) > 1:

@@ -54,6 +54,7 @@ class Scored:
         bin: The cell, plus the number of cells and cuts for an event that is not ON.
         outside: The events beyond the training's feature ranges, if a model scored them.
         implausible: Those whose energy looks like GeV; None if there are none.
+        millidegrees: The zenith angle plus one, or 0 where that is unknown or the event is cut.
     """
 
     def __init__(
@@ -75,17 +76,25 @@ class Scored:
             self.cell[rows] = self._cut(reason)
         self.on = events.on if events.ra is None else np.zeros(len(events), dtype=bool)
         self.bin = np.where(self.on, self.cell, self.cell + self.n_cells + len(CUTS))
+        self.counted = self.cell < self.n_cells
+        self.millidegrees: Integers | None = None
+        if (zenith := events.zenith) is not None:
+            known = self.counted & (zenith >= 0) & (zenith < 90)
+            self.millidegrees = (np.where(known, zenith, 0) * 1000.0).astype(np.int64) + known
 
     @cached_property
-    def counted(self) -> Mask:
-        return self.cell < self.n_cells
+    def all_counted(self) -> bool:
+        return bool(self.counted.all())
 
     @cached_property
-    def energy(self) -> Floats:
-        """Reconstructed, in TeV."""
-        if self.conditions.model is None and self.events.energy is not None:
-            return self.events.energy
-        return 10 ** self.conditions.response.cell_energy.take(self.cell, mode="clip")
+    def columns(self) -> Floats:
+        """What is kept of single events, as in `SkyEvents` or else in `EventsCounted`."""
+        events, energy = self.events, self.events.energy
+        if events.ra is None or events.dec is None:
+            return np.array([events.time, self.on, self.cell], float)
+        if self.conditions.model is not None or energy is None:
+            energy = 10 ** self.conditions.response.cell_energy.take(self.cell, mode="clip")
+        return np.array([events.time, events.ra, events.dec, energy, self.cell], float)
 
     def _cut(self, reason: str) -> int:
         return self.n_cells + CUTS.index(reason)

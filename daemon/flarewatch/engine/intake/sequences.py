@@ -1,6 +1,7 @@
 """Which sequence an event belongs to, and when a sequence is confirmed, dropped or finished."""
 
 import math
+from collections.abc import Iterator
 
 from msgspec import Struct, field
 
@@ -36,15 +37,26 @@ class Sequences(Struct):
     def observation(self, sequence: EventSequence) -> Observation:
         return self.slicer.observations.open[sequence.observation]
 
+    def in_time_order(self) -> Iterator[EventSequence]:
+        """The open sequences, without any that ends in the meantime."""
+        for sequence in sorted(self.open, key=lambda sequence: sequence.sliced_until):
+            if any(sequence is other for other in self.open):
+                yield sequence
+
     def end_of(self, sequence: EventSequence) -> float:
         """Where its run ends, or time begins that is accounted for or another sequence's."""
         start, slicer = sequence.sliced_until, self.slicer
-        others = (s.sliced_until for s in self.open if s.confirmed and s.sliced_until > start)
         end = slicer.observations.end_of(self.observation(sequence), start)
-        return min(end, slicer.coverage.gap_around(start)[1], *others)
+        for other in self.open:
+            if other.confirmed and start < other.sliced_until < end:
+                end = other.sliced_until
+        return min(end, slicer.coverage.gap_around(start)[1])
 
     def find(self, time: float) -> EventSequence | None:
         """The sequence that an event follows, if any. Its time is not covered."""
+        for latest in self.open[-1:]:
+            if latest.sliced_until <= time < min(latest.due, self.end_of(latest)):
+                return latest
         for confirmed in (True, False):
             for sequence in reversed(self.open):
                 if sequence.confirmed == confirmed and self._follows(sequence, time):
@@ -119,7 +131,7 @@ class Sequences(Struct):
     def settle(self, earlier_than: EventSequence | None = None) -> None:
         """No witnesses are coming: confirm the tentative sequences that nothing contradicts."""
         limit = math.inf if earlier_than is None else earlier_than.sliced_until
-        for sequence in sorted(self.open, key=lambda sequence: sequence.sliced_until):
+        for sequence in self.in_time_order():
             if sequence.confirmed or sequence.alone_since == math.inf or sequence.front >= limit:
                 continue
             observation = self.observation(sequence)
@@ -163,7 +175,7 @@ class Sequences(Struct):
     def close_run(self, run: Observation) -> None:
         """Finish a run. One without events was live only if the stream is that faint."""
         slicer = self.slicer
-        for sequence in sorted(self.open, key=lambda sequence: sequence.sliced_until):
+        for sequence in self.in_time_order():
             if sequence.observation == run.name:
                 self.finish(sequence)
         if run.name not in slicer.observations.open:
@@ -228,7 +240,7 @@ class Sequences(Struct):
     def _overtake(self, leader: EventSequence, seconds: float) -> None:
         """Another sequence has carried on: end those that have stayed behind for too long."""
         patience = CONFIRMATION + max(self.slicer.delays.lag)
-        for other in [sequence for sequence in self.open if sequence is not leader]:
+        for other in (other for other in self.in_time_order() if other is not leader):
             other.alone_since = math.inf
             other.overtaken += seconds
             # The live data may only be pausing while a late file is read.
@@ -240,16 +252,18 @@ class Sequences(Struct):
     def _start(self, sequence: EventSequence) -> None:
         """Before a sequence's first slice, finish the observations that lie before it."""
         start, observations = sequence.sliced_until, self.slicer.observations
-        for other in sorted(self.open, key=lambda other: other.sliced_until):
-            unlike = other.conditions.cells != sequence.conditions.cells
-            if other is not sequence and other.confirmed and (other.front <= start or unlike):
+        for other in self.in_time_order():
+            before = other.front <= start and other.sliced_until < start
+            unlike = other.started and other.conditions.cells != sequence.conditions.cells
+            if other.confirmed and (before or unlike):
                 self.finish(other)
         for run in observations.open_runs:
+            in_use = run.name in (sequence.observation, *(other.observation for other in self.open))
+            # A run that is still without events may have been announced with a wrong time.
             waiting = run.until == run.start and start - run.start > LONGEST_SILENCE
-            if run.name != sequence.observation and run.start < start and not waiting:
-                run.stop = (
-                    observations.end_of(run, run.start) if run.until > run.start else run.stop
-                )
+            if run.start < start and not (in_use or waiting):
+                if run.until > run.start:
+                    run.stop = observations.end_of(run, run.start)
                 self.close_run(run)
         self.slicer.start(sequence)
 

@@ -1,6 +1,7 @@
 """A slice that is still taking events. Its sums are whole numbers, so batching cannot matter."""
 
 import math
+from operator import add
 
 import numpy as np
 from msgspec import Struct, field
@@ -12,6 +13,7 @@ from flarewatch.engine.steps import EventsCounted, ImageSample, SkyEvents
 
 SAMPLED_IMAGES = 8
 ON, OFF = 0, 1
+_NO_SKY = np.zeros((5, 0))
 
 Rows = slice | Integers
 
@@ -50,8 +52,7 @@ class OpenSlice(Struct):
     @property
     def cut(self) -> list[int]:
         """The events left out, by their reason in `CUTS`."""
-        on, off = self.counts[:, -len(CUTS) :].tolist()
-        return [a + b for a, b in zip(on, off, strict=True)]
+        return list(map(add, *self.counts[:, -len(CUTS) :].tolist()))
 
     @property
     def zenith(self) -> float | None:
@@ -59,38 +60,37 @@ class OpenSlice(Struct):
 
     def add(self, scored: Scored, rows: Rows, keep_events: bool) -> None:
         """Count these rows of a batch. A range of rows is in time order."""
-        events, counts = scored.events, self.counts
+        counts, time = self.counts, scored.events.time[rows]
         counts += np.bincount(scored.bin[rows], minlength=counts.size).reshape(2, -1)
-        time, on = events.time[rows], scored.on[rows]
-        for region, times in enumerate((time[on], time[~on])):
-            if len(times):
-                ends = (
-                    (times[0], times[-1]) if isinstance(rows, slice) else (times.min(), times.max())
-                )
-                self.seen[region] += len(times)
-                self.first[region] = min(self.first[region], float(ends[0]))
-                self.last[region] = max(self.last[region], float(ends[1]))
+        # For the few events of a slice, searching bytes is many times faster than numpy.
+        order = slice(None) if isinstance(rows, slice) else time.argsort()
+        time, regions = time[order], scored.on[rows][order].tobytes()
+        for region, byte in (ON, True), (OFF, False):
+            if (first := regions.find(byte)) >= 0:
+                self.seen[region] += regions.count(byte)
+                self.first[region] = min(self.first[region], time.item(first))
+                self.last[region] = max(self.last[region], time.item(regions.rfind(byte)))
         if scored.implausible is not None:
             self.implausible += int(np.count_nonzero(scored.implausible[rows]))
-        counted = scored.counted[rows]
-        if events.zenith is not None:
-            self._add_zenith(events.zenith[rows][counted])
+        if scored.millidegrees is not None:
+            n = int(np.count_nonzero(millidegrees := scored.millidegrees[rows]))
+            self.zenith_millidegrees += int(np.add.reduce(millidegrees)) - n
+            self.n_zenith += n
         if scored.outside is not None:
             self.n_outside += int(np.count_nonzero(scored.outside[rows]))
-            self._add_images(scored, rows, np.flatnonzero(counted & ~on))
-        if events.ra is not None and events.dec is not None:
-            columns = (events.time, events.ra, events.dec, scored.energy, scored.cell)
-            self.kept.append(np.array([column[rows] for column in columns], float)[:, counted])
-        elif keep_events:
-            self.kept.append(np.array([time, on, scored.cell[rows]], float)[:, counted])
+            if False in regions:
+                self._add_images(scored, rows)
+        if keep_events or scored.events.ra is not None:
+            columns = scored.columns[:, rows]
+            self.kept.append(columns if scored.all_counted else columns[:, scored.counted[rows]])
 
     def images(self) -> ImageSample:
         return ImageSample(self.zenith, self.n_outside, self.of_background)
 
     def sky_events(self) -> SkyEvents:
-        columns = np.concatenate(self.kept, axis=1) if self.kept else np.zeros((5, 0))
-        if not (columns[0, 1:] > columns[0, :-1]).all():
-            columns = columns[:, np.lexsort(columns[::-1])]
+        columns = self.kept[0] if len(self.kept) == 1 else np.hstack([_NO_SKY, *self.kept])
+        if np.count_nonzero(columns[0, 1:] <= columns[0, :-1]):
+            columns = columns.take(np.lexsort(columns[::-1]), axis=1)
         time, ra, dec, energy, cell = columns
         return SkyEvents(time, ra, dec, energy, cell.astype(np.intp))
 
@@ -98,20 +98,15 @@ class OpenSlice(Struct):
         time, on, cell = np.concatenate(self.kept, axis=1)
         return EventsCounted(time, on.astype(bool), cell.astype(np.intp))
 
-    def _add_zenith(self, zenith: Floats) -> None:
-        zenith = zenith[(zenith >= 0) & (zenith < 90)].astype(float, copy=False)
-        self.zenith_millidegrees += int((zenith * 1000).astype(np.int64).sum())
-        self.n_zenith += len(zenith)
-
-    def _add_images(self, scored: Scored, rows: Rows, background: Integers) -> None:
+    def _add_images(self, scored: Scored, rows: Rows) -> None:
         kept = [] if self.of_background is None else [self.of_background]
-        first = background[: SAMPLED_IMAGES - sum(map(len, kept))]
-        if len(first) and (model := scored.conditions.model) is not None:
+        wanted, model = SAMPLED_IMAGES - sum(map(len, kept)), scored.conditions.model
+        if wanted and model is not None:
+            first = np.flatnonzero(scored.counted[rows] & ~scored.on[rows])[:wanted]
             first = first + rows.start if isinstance(rows, slice) else rows[first]
-            images = np.array(
-                [scored.events.features[name][first] for name in model.features], float
-            )
-            self.of_background = np.vstack([*kept, images.T]) if kept else images.T
+            if len(first):
+                images = [scored.events.features[name][first] for name in model.features]
+                self.of_background = np.vstack([*kept, np.array(images, float).T])
 
 
 def add_to_slices(
@@ -119,8 +114,8 @@ def add_to_slices(
 ) -> list[OpenSlice]:
     """Count these rows in the slices of their times, and return those. The keys are starts."""
     time = scored.events.time[rows]
-    start = int(time[0] // length * length)
-    if isinstance(rows, slice) and time[-1] < start + length:
+    start = int(time.item(0) // length * length)
+    if isinstance(rows, slice) and time.item(-1) < start + length:
         parts: list[tuple[int, Rows]] = [(start, rows)]
     else:
         index = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows

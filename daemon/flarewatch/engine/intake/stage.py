@@ -147,8 +147,8 @@ class Intake(Struct, dict=True):
             return
         if len(runs) >= MAX_OPEN_RUNS:
             sequences.close_run(min(runs, key=lambda run: run.has_livetime))
-        for sequence in sequences.open:
-            if sequence.observation in observations.open and sequence.front >= message.start:
+        for sequence in sequences.in_time_order():
+            if sequence.front >= message.start:
                 self._cut_short(sequence, message.start)
         self.slicer.open(observations.announce(message))
         self.slicer.problem = None
@@ -194,8 +194,8 @@ class Intake(Struct, dict=True):
         sequences.release_late()
         if silent > 0:
             sequences.settle()
-        for sequence in sorted(sequences.open, key=lambda sequence: sequence.sliced_until):
-            if sequence.confirmed and any(sequence is other for other in sequences.open):
+        for sequence in sequences.in_time_order():
+            if sequence.confirmed:
                 self._close_after_silence(sequence, idle - lateness, silent)
         if silent > LONGEST_SILENCE:
             self._finish()
@@ -222,8 +222,8 @@ class Intake(Struct, dict=True):
     def _finish(self) -> None:
         sequences = self.sequences
         sequences.settle()
-        while sequences.open:
-            sequences.finish(min(sequences.open, key=lambda sequence: sequence.sliced_until))
+        for sequence in sequences.in_time_order():
+            sequences.finish(sequence)
         for run in self.slicer.observations.open_runs:
             sequences.close_run(run)
         sequences.release_late()
@@ -252,7 +252,7 @@ class Intake(Struct, dict=True):
         cut = slicer.context.analysis.selection.min_gammaness
         batch, row = Batch(events, self.sequences.recent, cut), 0
         while row < len(events):
-            time = float(events.time[row])
+            time = events.time.item(row)
             if (interval := slicer.coverage.at(time)) is None:
                 row = self._take_timely(batch, row, time)
             else:
@@ -279,7 +279,7 @@ class Intake(Struct, dict=True):
             slicer.dropped.add("not like the stream's other events", end - row)
         if sequence.confirmed:
             sequence.overtaken, sequences.now = 0.0, sequence.front
-        self.previous = self.unmatched_since = float(batch.time[end - 1])
+        self.previous = self.unmatched_since = batch.time.item(end - 1)
         return end
 
     def _take_late(self, batch: Batch, row: int, time: float, interval: Interval) -> int:
@@ -300,7 +300,7 @@ class Intake(Struct, dict=True):
         end = batch.end_of_stretch(row, start, stop)
         if (batch.time[row:end] == marker).any():
             self.unmatched_since = marker
-        self.previous = float(batch.time[end - 1])
+        self.previous = batch.time.item(end - 1)
 
         observation = slicer.observations.run_at(time) or Observation("", time, time)
         observation = observation if observation.run is not None else self._lent(observation)
@@ -338,7 +338,7 @@ class Intake(Struct, dict=True):
                 rows = row + np.flatnonzero(~again)
         time = batch.time[rows]
         recent.add(time, batch.keys[rows], scored.bin[rows], batch.all_new)
-        if sequence is not None and not (batch.in_order and time[0] >= max(sequence.newest)):
+        if sequence is not None and not (batch.in_order and time.item(0) >= max(sequence.newest)):
             slicer.delays.update(time, scored.on[rows], sequence.newest)
         for piece in add_to_slices(slices, scored, rows, slicer.length, self.keep_events):
             if sequence is not None:
@@ -358,5 +358,5 @@ class Intake(Struct, dict=True):
     def _is_like(
         self, batch: Batch, conditions: Conditions, directions: bool, observation: Observation
     ) -> bool:
-        own = conditions_for(batch.events, self.slicer.context, observation.conditions)
+        own = batch.conditions(self.slicer.context, observation.conditions)
         return own.cells == conditions.cells and batch.directions == directions

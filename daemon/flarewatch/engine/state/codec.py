@@ -123,6 +123,8 @@ def copy_as(kind: type[T], source: Any, **given: Any) -> T:
     """
     names: tuple[str, ...] = kind.__struct_fields__  # type: ignore[attr-defined]
     fields = {name: given[name] if name in given else getattr(source, name) for name in names}
+    if issubclass(kind, Stored):  # Its parts are encoded as they are, and checked when decoded.
+        return kind(**fields)
     return msgspec.convert(_plain(fields), kind, dec_hook=lambda _, value: value)
 
 

@@ -4,6 +4,7 @@ import zlib
 from dataclasses import dataclass
 
 import msgspec
+import zstandard
 
 from csea.model import Model
 from flarewatch.data.errors import InputError
@@ -67,7 +68,7 @@ def pack(key: StreamKey, stages: Stages) -> bytes:
         stages.counted,
         stages.live_until,
     )
-    packed = zlib.compress(codec.encode(state), 1)
+    packed = zstandard.compress(codec.encode(state), 1)
     return msgspec.msgpack.encode(_Envelope(FORMAT_VERSION, key, codec.responses, packed))
 
 
@@ -81,11 +82,11 @@ def unpack(snapshot: bytes, model: Model | None) -> tuple[StreamKey, Stages, boo
                 "Upgrade Flarewatch."
             )
         envelope = msgspec.msgpack.decode(snapshot, type=_Envelope)
-        codec, data = Codec(model, envelope.responses), zlib.decompress(envelope.state)
+        codec = Codec(model, envelope.responses)
         if version == 1:
-            state = _from_format_1(data, envelope.stream, codec)
+            state = _from_format_1(zlib.decompress(envelope.state), envelope.stream, codec)
         else:
-            state = codec.decode(data, _State)
+            state = codec.decode(zstandard.decompress(envelope.state), _State)
         stages = Stages(
             None if state.intake is None else stored_intake.load(state.intake, codec),
             None if state.analysis is None else stored_analysis.load(state.analysis, codec),
@@ -93,7 +94,7 @@ def unpack(snapshot: bytes, model: Model | None) -> tuple[StreamKey, Stages, boo
             state.counted,
             state.live_until,
         )
-    except (msgspec.DecodeError, zlib.error, KeyError, TypeError) as error:
+    except (msgspec.DecodeError, zlib.error, zstandard.ZstdError, KeyError, TypeError) as error:
         raise InputError(
             f"the saved state is damaged ({error}). Restore it, or remove it to start afresh."
         ) from error
