@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from flarewatch.data.messages import StreamKey
@@ -50,7 +52,9 @@ def test_an_alert_shows_at_once_and_its_plots_follow(output):
     tonight = append(output / "2026-01-19", [new, sky_map(4, episode=new.episode, alert=new.id)])
     assert "Mrk 421 (FACT) is in a flare" in page(live).text
     assert episode_path(new) in page(live).links
-    assert "How sure" in page(live, episode_path(new)).text
+    early = page(live, episode_path(new))
+    assert "How sure" in early.text
+    assert [re.search("_([a-z]+)-", name)[1] for name in early.images] == ["map", "theta", "nights"]
 
     first, second = night(4, 4.0, closed=False, episode=new.episode)
     append(tonight, [first])

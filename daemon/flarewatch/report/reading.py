@@ -192,6 +192,13 @@ class ResultsReader:
         found.episodes = night.episodes
         return found
 
+    def maps_of(self, stream: StreamKey, episode: str) -> list[SkyMap]:
+        """Those of a recent episode's alerts."""
+        files = [folder.maps for folder in self._folders.values() if folder.recent]
+        for file in files:
+            file.update()
+        return [sky for file in files for sky in file.whole(stream, lambda m: m.episode == episode)]
+
     def for_export(self, stream: StreamKey) -> Observations:
         """A stream's nights and runs, whole, and its recent windows without their bulk.
 

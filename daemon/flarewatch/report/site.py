@@ -99,11 +99,32 @@ class Site:
 
     def sky(self, night: Observations, episode: Episode | None = None) -> list[Picture]:
         """The significance map and the theta-squared plot; none for events without directions."""
-        whole = self.whole(night)
-        if (found := best_map(whole, episode)) is None:
+        return self._sky(self.whole(night), episode, night_path(night))
+
+    def first_sky(self, stream: Observations, episode: Episode) -> list[Picture]:
+        """The same for an episode so new that it has no window, and so no night."""
+        maps = self.reader.maps_of(stream.stream, episode.id)
+        return self._sky(Observations(stream.stream, maps=maps), episode, episode.id)
+
+    def long_term(self, source: Source, size: Size = "wide") -> list[Picture]:
+        """None if there is only one night."""
+        if len(source.nights) < 2:
+            return []
+        totals = [entry.total for entry in source.nights]
+        spans = [(episode.start, episode.stop, episode.retracted) for episode, _ in source.episodes]
+        subject = f"nights-{_hash(source.name)}"
+        text = f"Light curve of {source.name} by night"
+        return [
+            Picture(
+                subject, digest(totals, spans), text, size, lambda: figures.long_term_figure(source)
+            )
+        ]
+
+    def _sky(self, night: Observations, episode: Episode | None, place: str) -> list[Picture]:
+        if (found := best_map(night, episode)) is None:
             return []
         sky, source = found
-        subject = _hash((night_path(night), sky.episode))
+        subject = _hash((place, sky.episode))
         return [
             Picture(
                 f"map-{subject}",
@@ -119,20 +140,6 @@ class Site:
                 "square",
                 lambda: figures.theta_squared_figure(sky, source),
             ),
-        ]
-
-    def long_term(self, source: Source, size: Size = "wide") -> list[Picture]:
-        """None if there is only one night."""
-        if len(source.nights) < 2:
-            return []
-        totals = [entry.total for entry in source.nights]
-        spans = [(episode.start, episode.stop, episode.retracted) for episode, _ in source.episodes]
-        subject = f"nights-{_hash(source.name)}"
-        text = f"Light curve of {source.name} by night"
-        return [
-            Picture(
-                subject, digest(totals, spans), text, size, lambda: figures.long_term_figure(source)
-            )
         ]
 
     def _of_night(

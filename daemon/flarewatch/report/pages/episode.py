@@ -26,7 +26,7 @@ def episode_page(site: Site, episode: Episode, stream: Observations) -> Page:
     night = leading_night(site, episode, stream)
     more = site.long_term(site.source_of(stream.stream))
     if night is None:
-        page.add(note("The plots follow when its first window is complete."))
+        page.add(note("The light curve follows when its first window is complete."))
     elif site.is_drawn(night):
         more += site.spectrum(night)
     else:
@@ -55,7 +55,9 @@ def episode_at_a_glance(
     facts = _facts(episode, stream)
     first = {label: facts.pop(label) for label in DECISIVE if label in facts}
     night, pictures = leading_night(site, episode, stream), []
-    if night is not None and site.is_drawn(night):
+    if night is None:
+        pictures = site.first_sky(stream, episode)
+    elif site.is_drawn(night):
         pictures = [site.light_curve(night), *site.sky(night, episode)]
     return [definitions(first), page.show(pictures), definitions(facts)]
 
