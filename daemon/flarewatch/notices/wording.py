@@ -35,10 +35,11 @@ TESTS: dict[Trigger, str] = {
     "field": "search of the field",
 }
 
+FROM_A_TEST = (None, "flare", "new source", "shape")
+
 OF_A_PART = ("fainter", "night")
 """Such news measures a part of the episode, to which the evidence for all of it does not belong."""
 
-NO_NEW_TEST = ("confirmed", *OF_A_PART)
 FLUX_UNIT = "cm-2 s-1"
 
 
@@ -84,7 +85,7 @@ def facts(alert: Alert) -> dict[str, str]:
 
 def why(alert: Alert) -> str:
     """Empty where the headline has said it."""
-    if alert.type in ("initial", "update") and alert.triggers and alert.news not in NO_NEW_TEST:
+    if alert.type in ("initial", "update") and alert.triggers and alert.news in FROM_A_TEST:
         return f"{alert.reason} (fired: {', '.join(TESTS[test] for test in alert.triggers)})"
     return "" if alert.reason == NEWS.get(alert.news) else alert.reason
 

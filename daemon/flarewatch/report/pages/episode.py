@@ -14,7 +14,7 @@ from flarewatch.report.site import Site
 from flarewatch.report.sources import NightTotal
 from flarewatch.report.summary import Verdict
 
-DECISIVE = ("Began", "Retracted", "Alerts", "Brightness", "Peak", "How sure", "Position", "Caveats")
+DECISIVE = ("Began", "Retracted", "Alerts", "Brightness", "How sure", "Position", "Caveats")
 
 
 def episode_page(site: Site, episode: Episode, stream: Observations) -> Page:
@@ -53,7 +53,8 @@ def episode_at_a_glance(
 ) -> list[Element]:
     """The facts to decide on, the plots, and the other facts: on a phone, in that order."""
     facts = _facts(episode, stream)
-    first = {label: facts.pop(label) for label in DECISIVE if label in facts}
+    wanted = (*DECISIVE, "Last seen" if episode.open else "Peak")
+    first = {label: facts.pop(label) for label in list(facts) if label in wanted}
     night, pictures = leading_night(site, episode, stream), []
     if night is None:
         pictures = site.first_sky(stream, episode)
@@ -73,6 +74,8 @@ def _facts(episode: Episode, stream: Observations) -> dict[str, str]:
             facts["Latest alert"] = f"{wording.moment(last.time)}: {news}"
         said = wording.facts(last)
         facts |= {label: text for label, text in said.items() if label not in ("Since", "Why")}
+        if "Brightness" in facts:
+            facts["Brightness"] += f", at the alert of {wording.moment(last.time)}"
         surest = max(measured, key=lambda alert: alert.significance_over_baseline or 0)
         facts["How sure"] = wording.confidence(replace(surest, news=None))
     return facts

@@ -74,7 +74,7 @@ def tonight_page(site: Site) -> Page:
     latest_first = sorted(tonight, key=lambda source: -max(e.night.stop for e in tonight[source]))
     for source in latest_first[:MOST_SECTIONS]:
         night = tonight[source][-1].night
-        page.add(tag("h3", night_link(site, night, night.name)))
+        page.add(tag("h3", night_link(site, night, f"{night.name}: all plots of the night")))
         shown = [site.light_curve(night), *site.sky(night)] if not night.episodes else []
         page.add(page.show([*shown, *site.long_term(source)]))
     if site.sources:
