@@ -7,10 +7,10 @@ would bias every result.
 
 import math
 from itertools import pairwise
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from csea.arrays import Floats
 
@@ -121,4 +121,4 @@ def fastest_doubling(time: Floats, flux: Floats, error: Floats) -> Doubling | No
 
 def _sigmas_needed(trials: int) -> float:
     """For a deviation of either sign."""
-    return float(-ndtri(FALSE_CHANGE_PROBABILITY / (2 * trials)))
+    return -NormalDist().inv_cdf(FALSE_CHANGE_PROBABILITY / (2 * trials))

@@ -120,7 +120,8 @@ def _export(site: Site, out: Path) -> int:
         earlier = msgspec.json.decode(log.read_bytes(), type=dict[str, list[str]])
     files = {}
     for key, stream in site.reader.streams.items():
-        version = digest(key, stream.windows, stream.runs, stream.night_records)
+        flares = [(flare.start, flare.stop) for flare in stream.flares]
+        version = digest(key, stream.windows, stream.runs, stream.night_records, flares)
         if version in earlier and all((folder / name).exists() for name in earlier[version]):
             files[version] = earlier[version]
         else:  # One stream at a time, since runs are large while they are whole.

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
@@ -195,10 +194,11 @@ def _hash(value: object) -> str:
 
 def digest(*data: object) -> str:
     """Changes whenever these records do."""
-    return hashlib.sha256(msgspec.msgpack.encode([_release(), *data])).hexdigest()[:12]
+    return hashlib.sha256(msgspec.msgpack.encode([_code(), *data])).hexdigest()[:12]
 
 
 @cache
-def _release() -> str:
-    """Another release may draw the same data differently."""
-    return version("flarewatch")
+def _code() -> bytes:
+    """A digest of the code that draws, so that an upgrade leaves no outdated picture."""
+    paths = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
