@@ -24,6 +24,12 @@ def mean_log_energy(window):
     return np.average(window.log10_energy, weights=window.density)
 
 
+def with_the_keys_of(old, new):
+    if not isinstance(old, dict):
+        return new
+    return {key: with_the_keys_of(value, new[key]) for key, value in old.items()}
+
+
 def test_there_are_stored_files():
     assert FORMATS
 
@@ -33,7 +39,7 @@ def test_results_keep_every_value(stored):
     for kind, records in in_files(*stored.glob("output/????-??-??")).items():
         opened = json.loads(msgspec.json.encode(getattr(results, kind)))
         for old, new in zip(records, opened, strict=True):
-            assert old == {key: new[key] for key in old}
+            assert old == with_the_keys_of(old, new)
     assert results.windows and results.alerts and results.statuses
     assert "flared" in flarewatch("report", stored / "output").stdout
 

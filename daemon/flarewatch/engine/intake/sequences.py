@@ -87,8 +87,8 @@ class Sequences(Struct):
     def advance(self, sequence: EventSequence, region: int, time: float) -> EventSequence:
         """Close the slices that an event completes. Returns the sequence that now holds it."""
         slicer, lateness = self.slicer, self.slicer.context.analysis.windows.lateness
-        passed = min(time - sequence.due + slicer.length, LONGEST_SILENCE)
-        sequence.due = slicer.floor(time - lateness) + slicer.length + lateness
+        due = slicer.grid_of(sequence).stop(time - lateness) + lateness
+        passed, sequence.due = min(due - sequence.due, LONGEST_SILENCE), due
         sequence.newest[region] = time
         if not sequence.confirmed:
             if time - sequence.alone_since < CONFIRMATION or not self._witnessed(sequence):
@@ -145,7 +145,7 @@ class Sequences(Struct):
         self, sequence: EventSequence, until: float, now: float, final: bool = False
     ) -> None:
         if not sequence.started:
-            if until < self.slicer.floor(sequence.sliced_until) + self.slicer.length and not final:
+            if until < self.slicer.grid_of(sequence).stop(sequence.sliced_until) and not final:
                 return
             # Events that this sequence waits for may be those of an earlier one too.
             if not final and len(self.open) > 1 and self.slicer.must_wait(sequence, now):
@@ -158,7 +158,7 @@ class Sequences(Struct):
         slicer, observation = self.slicer, self.observation(sequence)
         if sequence.confirmed:
             self.release_late()
-            end, limit = slicer.floor(sequence.front) + slicer.length, self.end_of(sequence)
+            end, limit = slicer.grid_of(sequence).stop(sequence.front), self.end_of(sequence)
             # The time up to a known end is live or not like any other lull.
             known = observation.run is not None and limit - end < LONGEST_SILENCE
             end = limit if known and self._abuts(observation, limit, end) else min(end, limit)
@@ -231,7 +231,7 @@ class Sequences(Struct):
         runs = (*observations.open_runs, *observations.closed)
         edges = (edge for run in runs for edge in (run.start, run.stop) if edge <= time)
         own = (edge for edge in edges if observation.opened or edge != observation.start)
-        return max(self.slicer.floor(time), self.slicer.coverage.gap_around(time)[0], *own)
+        return max(self.slicer.grid.start(time), self.slicer.coverage.gap_around(time)[0], *own)
 
     def _witnessed(self, sequence: EventSequence) -> bool:
         expected = sum(rate.expected(CONFIRMATION) for rate in self.slicer.livetime.rates)

@@ -23,8 +23,12 @@ from flarewatch.engine.intake.observation import LONGEST_SILENCE, Observation, O
 from flarewatch.engine.intake.recent import RecentEvents
 from flarewatch.engine.intake.selection import CUTS
 from flarewatch.engine.intake.sequence import EventSequence
-from flarewatch.engine.intake.slices import OFF, OpenSlice
+from flarewatch.engine.intake.slices import OFF, OpenSlice, SliceGrid
 from flarewatch.engine.intake.watermark import Delays
+
+FINE_START = 30.0
+"""For so long into a run with directions, a slice is one second long. A flare that is under way
+when the telescope arrives needs only a few seconds of such events, and should not wait for more."""
 
 MODEL_NOT_APPLIED = "the model was not applied: the events lack its features"
 
@@ -52,12 +56,16 @@ class Slicer(Struct, dict=True):
 
     def begin(self, context: Context) -> list[steps.Step]:
         """Returns the list to which the following calls add their steps."""
-        self.context, self.length = context, context.analysis.windows.slice_length
+        self.context, self.grid = context, SliceGrid(context.analysis.windows.slice_length)
         self.steps: list[steps.Step] = []
         return self.steps
 
-    def floor(self, time: float) -> int:
-        return int(time // self.length * self.length)
+    def grid_of(self, sequence: EventSequence) -> SliceGrid:
+        if sequence.directions:
+            observation = self.observations.open[sequence.observation]
+            if observation.run is not None:
+                return SliceGrid(self.grid.length, self.grid.start(observation.start + FINE_START))
+        return self.grid
 
     def open(self, observation: Observation) -> None:
         if not observation.opened:
@@ -91,9 +99,9 @@ class Slicer(Struct, dict=True):
 
     def must_wait(self, sequence: EventSequence, now: float) -> bool:
         """Whether the first slice of a sequence that has not started has to wait for events."""
-        start, key = sequence.sliced_until, self.floor(sequence.sliced_until)
+        start = sequence.sliced_until
         sequence.handed = [start, start]
-        slot = self._candidate(sequence, key + self.length, now, final=False)
+        slot = self._candidate(sequence, self.grid_of(sequence).stop(start), now, final=False)
         return self.livetime.judge(slot, self.delays) is Verdict.WAIT
 
     def slice_until(self, sequence: EventSequence, until: float, now: float, final: bool) -> None:
@@ -104,9 +112,9 @@ class Slicer(Struct, dict=True):
             self.coverage.gap_around(sequence.sliced_until)[1],
             until if final else math.inf,
         )
+        grid = self.grid_of(sequence)
         while (start := sequence.sliced_until) < end:
-            key = self.floor(start)
-            if (stop := min(key + self.length, end)) > until:
+            if (stop := min(grid.stop(start), end)) > until:
                 break
             slot = self._candidate(sequence, stop, now, final)
             piece = slot.piece
@@ -124,7 +132,7 @@ class Slicer(Struct, dict=True):
             else:
                 self._leave_out(slot, verdict)
                 self.livetime.update(slot)
-            sequence.open.pop(key, None)
+            sequence.open.pop(grid.start(start), None)
             sequence.sliced_until = stop
             if observation.run is not None or piece is not None or self.problem is None:
                 observation.until = max(observation.until, stop)
@@ -139,9 +147,12 @@ class Slicer(Struct, dict=True):
         assert conditions is not None
         times, _, bins = recent.joined()
         for first, following in zip(starts, [*starts[1:], math.inf], strict=True):
-            end = following if following - first < LONGEST_SILENCE else first + self.length
-            for start in range(first, int(end), self.length):
-                piece, stop = late.get(start) or OpenSlice.empty(conditions), start + self.length
+            end = following if following - first < LONGEST_SILENCE else first + self.grid.length
+            for start in range(first, int(end), self.grid.length):
+                piece, stop = (
+                    late.get(start) or OpenSlice.empty(conditions),
+                    start + self.grid.length,
+                )
                 if start not in late and self.coverage.at(start) is None:
                     continue
                 observation = self._observation_at(min(*piece.first, stop - 1e-3))
@@ -169,7 +180,8 @@ class Slicer(Struct, dict=True):
         self, sequence: EventSequence, stop: float, now: float, final: bool
     ) -> Candidate:
         observation, start = self.observations.open[sequence.observation], sequence.sliced_until
-        piece, alpha = sequence.open.get(self.floor(start)), self._alpha(observation)
+        piece = sequence.open.get(self.grid_of(sequence).start(start))
+        alpha = self._alpha(observation)
         return Candidate(sequence, observation, piece, start, stop, alpha, now, final)
 
     def _alpha(self, observation: Observation) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
@@ -16,6 +17,19 @@ ON, OFF = 0, 1
 _NO_SKY = np.zeros((5, 0))
 
 Rows = slice | Integers
+
+
+class SliceGrid(NamedTuple):
+    """Where slices begin and end: on multiples of `length`, and before `fine_until` each second."""
+
+    length: int
+    fine_until: float = 0.0
+
+    def start(self, time: float) -> int:
+        return int(time if time < self.fine_until else time // self.length * self.length)
+
+    def stop(self, time: float) -> int:
+        return self.start(time) + (1 if time < self.fine_until else self.length)
 
 
 class OpenSlice(Struct):
@@ -110,15 +124,16 @@ class OpenSlice(Struct):
 
 
 def add_to_slices(
-    slices: dict[int, OpenSlice], scored: Scored, rows: Rows, length: int, keep_events: bool
+    slices: dict[int, OpenSlice], scored: Scored, rows: Rows, grid: SliceGrid, keep_events: bool
 ) -> list[OpenSlice]:
     """Count these rows in the slices of their times, and return those. The keys are starts."""
     time = scored.events.time[rows]
-    start = int(time.item(0) // length * length)
-    if isinstance(rows, slice) and time.item(-1) < start + length:
+    start = grid.start(time.item(0))
+    if isinstance(rows, slice) and time.item(-1) < grid.stop(start):
         parts: list[tuple[int, Rows]] = [(start, rows)]
     else:
         index = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+        length = np.where(time < grid.fine_until, 1, grid.length)
         starts = (time // length * length).astype(np.int64)
         parts = [(start, index[starts == start]) for start in np.unique(starts).tolist()]
     for start, part in parts:

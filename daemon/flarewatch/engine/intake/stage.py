@@ -181,7 +181,7 @@ class Intake(Struct, dict=True):
         slicer, front = self.slicer, sequence.front
         if slicer.delays.disorder > slicer.context.analysis.windows.lateness:
             return True
-        end = slicer.floor(front) + slicer.length
+        end = slicer.grid_of(sequence).stop(front)
         self.sequences.slice_until(sequence, end, end)
         has_off = slicer.livetime.has_off or self.sequences.observation(sequence).alpha is not None
         return has_off and sequence.sliced_until < min(end, self.sequences.end_of(sequence))
@@ -205,7 +205,7 @@ class Intake(Struct, dict=True):
     def _close_after_silence(self, sequence: EventSequence, quiet: float, silent: float) -> None:
         """`silent` is `quiet` without the pauses that are usual for the producer."""
         sequences, slicer, front = self.sequences, self.slicer, sequence.front
-        last = slicer.floor(front) + slicer.length
+        last = slicer.grid_of(sequence).stop(front)
         until = min(front + max(min(quiet, 0), silent), last)
         sequences.slice_until(sequence, until, front + max(silent, 0))
         observation, lull = sequences.observation(sequence), slicer.livetime.longest_lull()
@@ -265,7 +265,8 @@ class Intake(Struct, dict=True):
         if sequence is None:
             conditions = self._conditions_at(batch.events, time)
             sequence = sequences.begin(time, conditions, batch.directions)
-        sequence.alone_since = min(sequence.alone_since, time)
+        if sequence.alone_since == math.inf:
+            sequence.alone_since = time
         if time >= sequence.due:
             region = ON if batch.events.on[row] and not batch.directions else OFF
             sequence = sequences.advance(sequence, region, time)
@@ -288,13 +289,13 @@ class Intake(Struct, dict=True):
         if abs(time - self.previous) > NEAR:
             self.unmatched_since = time
         marker = slicer.coverage.marker_after(self.unmatched_since, interval)
-        forgotten = slicer.floor(time) <= interval.forgotten_until
+        forgotten = slicer.grid.start(time) <= interval.forgotten_until
         if forgotten and time > marker + MARKER_MISSED:
-            slicer.coverage.reopen(interval, max(slicer.floor(time), interval.start))
+            slicer.coverage.reopen(interval, max(slicer.grid.start(time), interval.start))
             return row
         # Slice by slice, since being remembered and passing a marker depend on the time.
-        start = max(slicer.floor(time), interval.start)
-        stop = min(slicer.floor(time) + slicer.length, interval.stop)
+        start = max(slicer.grid.start(time), interval.start)
+        stop = min(slicer.grid.stop(time), interval.stop)
         if time <= marker + MARKER_MISSED:
             stop = min(stop, math.nextafter(marker + MARKER_MISSED, math.inf))
         end = batch.end_of_stretch(row, start, stop)
@@ -340,7 +341,8 @@ class Intake(Struct, dict=True):
         recent.add(time, batch.keys[rows], scored.bin[rows], batch.all_new)
         if sequence is not None and not (batch.in_order and time.item(0) >= max(sequence.newest)):
             slicer.delays.update(time, scored.on[rows], sequence.newest)
-        for piece in add_to_slices(slices, scored, rows, slicer.length, self.keep_events):
+        grid = slicer.grid_of(sequence) if sequence and slices is sequence.open else slicer.grid
+        for piece in add_to_slices(slices, scored, rows, grid, self.keep_events):
             if sequence is not None:
                 on, off = sequence.newest
                 sequence.newest = [max(on, piece.last[ON]), max(off, piece.last[OFF])]
