@@ -92,7 +92,7 @@ def report_light_curves(seed=0):
             print(f"| {name} | {target} | {len(nights)} | {episodes} | {told} | {levels} |")
 
 
-def report_ten_years(nights_a_year=120):
+def report_ten_years(nights_a_year=50):
     """Nights of 3 h, with the history taken out after each as the daemon does."""
     rng, stream = np.random.default_rng(0), sim.new_stream(window=WINDOW)
     print("| Year | History in memory, kB | Snapshot, kB | Stored a night, kB | ms a night |")

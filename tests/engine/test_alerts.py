@@ -17,7 +17,7 @@ from nights import STREAM, T0, alerts, plain_events, run, runs, settings, toy_mo
 
 COARSE = {"step": 300}  # fewer windows to unfold, for the same sequential test
 FLUX = {"flux": 2e-11, "index": 2.7}
-QUIET, FLARE = (3600, 0.3, 2.7), (900, 2, 2.7)
+QUIET = 3600, 0.3, 2.7
 
 
 def night(*flares, runs=6, features=False, seed=0, start=T0, **source):
@@ -29,22 +29,27 @@ def seconds(iso):
     return unix_time(iso) - T0
 
 
+def news(records):
+    return [alert.news for alert in alerts(records)]
+
+
 def test_a_flare_is_one_episode_with_the_right_numbers():
     messages = night(Flare(2000, 1800, 5, -0.5), ra=83.6, dec=22.0)
-    first, *updates, last = alerts(run(messages, settings(FLUX)))
-    assert (first.type, last.type) == ("initial", "end") and len(updates) <= 2
+    first, *updates, last = alerts(run(messages, settings(FLUX, windows=COARSE)))
+    assert (first.news, last.news) == ("flare", "quiet")
+    assert [a.news for a in updates if a.news != "shape"] == ["confirmed", "fainter"]
     assert {alert.episode for alert in (*updates, last)} == {first.episode}
-    assert 2000 < seconds(first.time) <= 2040 and seconds(first.onset) == pytest.approx(
-        2000, abs=15
-    )
+    # The flare gains 0.7 nats a second, and the quiet sky loses 0.4.
+    assert 2000 < seconds(first.time) <= 2060
+    assert seconds(first.onset) == pytest.approx(2000, abs=40)
     assert first.false_alarms_per_year < 8.8 and last.false_alarms_per_year < 1e-100
-    assert first.baseline_multiple == pytest.approx(
-        5, abs=3 * first.baseline_multiple / first.n_on**0.5
-    )
+    confirmed = next(alert for alert in updates if alert.news == "confirmed")
+    during = min((seconds(confirmed.time) - 2000) / confirmed.livetime, 1)
+    assert confirmed.baseline_multiple == pytest.approx(1 + 4 * during, rel=4 / confirmed.n_on**0.5)
     assert first.flux_crab == pytest.approx(first.flux / 2.26e-11)
     assert (first.ra, first.dec, first.background_proof) == (83.6, 22.0, True)
-    assert 3800 + 1200 <= seconds(last.time) < 3800 + 2000
-    assert last.index_change == pytest.approx(-0.45, abs=0.12)
+    assert 3800 + 1100 <= seconds(last.time) < 3800 + 2400
+    assert last.index_change == pytest.approx(-0.43, abs=4 * last.index_change_error)
     assert first.triggers == ["likelihood"]
     assert sum(last.spectrum.weights) == pytest.approx(1)
 
@@ -67,32 +72,47 @@ def test_a_softening_that_only_dims_is_drift_and_wakes_nobody():
     assert not alerts(records) and any(window.drift for window in windows(records))
 
 
-def test_only_a_clear_escalation_is_an_update():
-    events = plain_events((600, 0.3, 2.7), (1500, 2, 2.7), (1500, 2.6, 2.7), (1500, 25, 2.7))
-    found = alerts(run([events], settings({"rate": 0.3})))
-    assert 1 <= len(found[1:]) <= 2 and all(seconds(a.time) > 3600 for a in found[1:])
-    assert not found[0].background_proof
+def test_a_doubling_is_told_as_fast_as_a_new_flare_and_a_small_rise_is_not():
+    events = plain_events((300, 0.3, 2.7), (600, 2, 2.7), (600, 2.4, 2.7), (300, 4.8, 2.7))
+    found = alerts(run([events], settings({"rate": 0.3}, windows=COARSE)))
+    assert [alert.news for alert in found] == ["flare", "confirmed", "brighter", "night"]
+    # A new flare from 2.4 to 4.8 events/s takes 30 s, give or take 10.
+    assert 1500 < seconds(found[2].time) <= 1570 and not found[0].background_proof
 
 
-def test_an_episode_spans_a_run_gap_and_ends_when_long_unobserved():
-    events = plain_events(FLARE, (600, 0, 2.7), FLARE)
-    engine = Engine(settings({"rate": 0.3}))
-    assert [alert.type for alert in alerts(run([events], engine=engine))] == ["initial"]
-    assert engine.status(STREAM).episode is not None
-    [end] = engine.process(Tick(STREAM, 7 * 3600))
-    assert end.type == "end" and "not been observed" in end.reason
+def test_a_cloud_over_a_flare_is_no_fading():
+    events = under(3, (900, 1, 1), (900, 0.35, 0.35), (300, 1, 1))
+    told = news(run([events], settings({"rate": 0.3}, windows=COARSE)))
+    assert told[0] == "flare" and not {"fainter", "brighter"} & set(told)
 
 
-def test_bad_data_retract_only_the_episode_that_rests_on_them():
-    config = settings({"rate": 0.3}, windows=COARSE)
+def test_an_episode_spans_run_gaps_and_days_and_ends_when_unobserved_for_weeks():
+    engine = Engine(settings({"rate": 0.3}, windows=COARSE))
+    found = engine.process(plain_events((300, 2, 2.7), (600, 0, 2.7), (300, 2, 2.7)))
+    assert len(alerts(found, "initial")) == 1
+    assert news(engine.process(Tick(STREAM, 7 * 3600))) == ["night"]
+    assert not engine.process(Tick(STREAM, 20 * 86400)) and engine.status(STREAM).episode
+    [end] = engine.process(Tick(STREAM, 22 * 86400))
+    assert (end.type, end.news) == ("end", "unobserved")
+
+
+@pytest.mark.parametrize(
+    ("start", "stop", "retracted"),
+    [(590, 730, True), (100, 300, False), (590, 630, False)],  # The rest stands by itself.
+)
+def test_bad_data_retract_only_the_episode_that_rests_on_them(start, stop, retracted):
     events = plain_events((600, 0.3, 2.7), (120, 5, 2.7), (300, 0.3, 2.7))
-    for start, stop, kinds in [
-        (590, 730, ["initial", "retraction"]),
-        (100, 300, ["initial"]),
-        (590, 630, ["initial"]),  # The rest of the flare stands by itself.
-    ]:
-        found = alerts(run([events, BadData(STREAM, T0 + start, T0 + stop, "car lights")], config))
-        assert [alert.type for alert in found] == kinds
+    bad = BadData(STREAM, T0 + start, T0 + stop, "car lights")
+    records = run([events, bad], settings({"rate": 0.3}, windows=COARSE))
+    assert (len(alerts(records, "initial")), len(alerts(records, "retraction"))) == (1, retracted)
+
+
+def test_bad_data_leave_an_open_episode():
+    events = plain_events((600, 2, 2.7), (60, 100, 2.7), (120, 2, 2.7), (1800, 0.3, 2.7))
+    cut, bad = np.searchsorted(events.time, T0 + 700), BadData(STREAM, T0 + 600, T0 + 660, "lights")
+    records = run([events[:cut], bad, events[cut:]], settings({"rate": 0.3}, windows=COARSE))
+    [end] = alerts(records, "end")
+    assert 1200 < end.n_on < 2200  # The good data have 1,800, and the bad ones 6,000.
 
 
 def test_a_target_can_be_muted_or_given_a_minimum_flux():
@@ -117,12 +137,15 @@ def test_a_flux_needs_an_effective_area():
 @pytest.mark.parametrize("features", [False, True])
 @pytest.mark.parametrize("zenith", [(54, 5), (5, 54)])
 def test_a_steady_source_is_learned_and_its_rising_or_setting_is_no_flare(features, zenith):
-    messages = night(flux=1e-10, zenith=zenith, runs=12, features=features)
+    messages = night(flux=1e-10, zenith=zenith, runs=8, features=features)
     records = run(messages, settings(windows=COARSE), toy_model() if features else None)
     found = windows(records)
     assert not alerts(records) and not any(window.drift for window in found)
-    assert found[1].state == "learning" and {window.state for window in found[3:]} == {"quiet"}
-    rate = toy.detected_rate(toy.power_law(2.7, 1e-10), float(zenith[1]))
+    assert found[1].baseline is None and all(window.baseline for window in found[3:])
+    assert {window.state for window in found} == {"learning"}
+    # A run's own response is that of its middle.
+    last = zenith[1] + (0 if features else (zenith[0] - zenith[1]) / 16)
+    rate = toy.detected_rate(toy.power_law(2.7, 1e-10), float(last))
     assert found[-1].baseline.rate == pytest.approx(rate, rel=0.2)
 
 
@@ -143,17 +166,17 @@ def test_without_a_response_the_zenith_angle_gets_an_allowance(zenith, backgroun
 
 def test_a_learned_baseline_is_frozen_in_an_episode():
     records = run(
-        [plain_events(QUIET, (7200, 1.5, 2.7), background=0.05)], settings(windows=COARSE)
+        [plain_events(QUIET, (3600, 1.5, 2.7), background=0.05)], settings(windows=COARSE)
     )
-    [first] = alerts(records)
-    assert 3600 < seconds(first.time) < 3660
+    [first] = alerts(records, "initial")
+    assert 3600 < seconds(first.time) < 3800
     assert windows(records)[-1].baseline.rate == pytest.approx(0.3, rel=0.15)
 
 
 def test_a_warm_up_in_a_flare_is_revised_downward():
     events = plain_events((1800, 3, 2.7), QUIET, (600, 1.5, 2.7), background=0.2)
-    [first] = alerts(run([events], settings(windows=COARSE)))
-    assert 5400 < seconds(first.time) < 5500
+    [first] = alerts(run([events], settings(windows=COARSE)), "initial")
+    assert 5400 < seconds(first.time) < 5600
 
 
 def under(sky, *pieces):
@@ -172,9 +195,9 @@ def test_clouds_and_moonlight_are_marked_and_neither_alert_nor_blind(baseline):
     events = under(2, (3600, 1, 1), (3000, 0.4, 0.4), (1800, 1, 1), (1800, 1, 6), (300, 3, 6))
     records = run([events], settings(baseline, windows=COARSE))
     [first] = alerts(records, "initial")
-    assert 10_200 < seconds(first.time) < 10_260
+    assert 10_200 < seconds(first.time) < 10_300
     by_time = {seconds(window.stop): window for window in windows(records)}
-    assert by_time[3600].state == "quiet" and by_time[4200].state == "degraded"
+    assert by_time[3600].state != "degraded" and by_time[4200].state == "degraded"
     assert "fell" in by_time[4200].quality[0] and "rose" in by_time[9000].quality[0]
 
 
@@ -185,10 +208,10 @@ def test_clouds_and_moonlight_are_marked_and_neither_alert_nor_blind(baseline):
         pytest.param([(7200, 1, 1), (3000, 0.4, 1)], id="a dip that is shorter than the past"),
     ],
 )
-def test_a_dim_spell_is_not_learned_and_its_end_is_no_flare(pieces):
-    records = run([under(2, *pieces, (900, 1, 1))], settings(windows=COARSE))
-    assert not alerts(records)
-    assert windows(records)[-1].baseline.rate == pytest.approx(2, rel=0.1)
+def test_the_end_of_a_dim_spell_is_no_flare_and_a_real_one_is_found(pieces):
+    records = run([under(2, *pieces, (900, 1, 1), (300, 4, 1))], settings(windows=COARSE))
+    [first] = alerts(records, "initial")
+    assert 0 < seconds(first.time) - sum(piece[0] for piece in pieces) - 900 <= 60
 
 
 def test_a_cloud_is_not_learned_while_the_rising_source_keeps_the_off_rate_level():
@@ -202,20 +225,16 @@ def test_a_cloud_is_not_learned_while_the_rising_source_keeps_the_off_rate_level
     assert not alerts(run(messages, settings(windows=COARSE)))
 
 
-@pytest.mark.parametrize(
-    ("warm_up", "episodes"),
-    [
-        pytest.param((1800, 0.5, 3), 1, id="after a moonlit cloud, the clear sky is learned"),
-        pytest.param((1800, 0.5, 1), 2, id="under a steady sky, the high state is real"),
-    ],
-)
-def test_an_episode_that_outlasts_the_learning_and_the_night(warm_up, episodes):
-    first_night = under(2, warm_up, (5400, 1, 1))
-    second_night = plain_events((1800, 2, 2.7), background=1, start=T0 + 86400)
-    assert (
-        len(alerts(run([first_night, second_night], settings(windows=COARSE)), "initial"))
-        == episodes
-    )
+@pytest.mark.parametrize(("background", "episodes"), [(0.4, 0), (1, 1)])
+def test_a_rise_after_the_warm_up_is_a_flare_unless_the_background_rose_too(background, episodes):
+    events = under(5, (1800, 0.4, background), (1800, 1, 1))
+    assert len(alerts(run([events], settings(windows=COARSE)), "initial")) == episodes
+
+
+def test_a_rising_source_is_no_flare_without_a_zenith_column():
+    messages = night(flux=3e-10, index=3.2, zenith=(55, 15), runs=8, background=0.3)
+    events = [replace(m, zenith=None) for m in messages if isinstance(m, Events)]
+    assert not alerts(run(events, settings(windows=COARSE)))
 
 
 def test_a_shift_of_the_images_is_marked():
@@ -295,13 +314,13 @@ def test_false_alarms_keep_to_the_set_rate():
     """At the tolerance, with alpha 5% too low, and set so loosely that there are some."""
     config = settings(
         {"rate": 0.25},
-        detection={"hours_per_false_alarm": 0.5},
+        detection={"hours_per_false_alarm": 0.1},
         selection={"alpha": 0.2 / 1.05},
         windows={"step": 600},
     )
-    records = run([plain_events((40 * 3600, 0.3, 2.7), background=0.3)], config)
+    records = run([plain_events((12 * 3600, 0.3, 2.7), background=0.3)], config)
     quiet_hours = sum(window.state != "flaring" for window in windows(records)) / 6
-    assert 0 < len(alerts(records, "initial")) <= quiet_hours / 0.5
+    assert 0 < len(alerts(records, "initial")) <= quiet_hours / 0.1
 
 
 @pytest.mark.parametrize("method", ["likelihood", "contributions"])

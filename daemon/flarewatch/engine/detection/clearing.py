@@ -16,8 +16,9 @@ from flarewatch.engine.dataset import OnOffDataset, total
 from flarewatch.engine.detection.null_hypothesis import NullHypothesis
 from flarewatch.engine.reference import in_bands
 
-EVIDENCE = 7.0  # nats. A sky clears far less often than a test fires by chance.
-EVIDENCE_OVER_CLOUDS = 6.0  # Few clouds come near the thickest.
+EVIDENCE = 6.0
+"""Nats at the first look. A sky clears seldom, but then stays clear for many more looks."""
+
 BEFORE_ONSET = 300.0  # live seconds that show how the sky was just before
 MARGIN = 2.0  # standard errors
 
@@ -26,12 +27,13 @@ THICKEST_CLOUD = 3.0
 
 
 def beyond_clearing(
-    null: NullHypothesis, pieces: list[OnOffDataset], onset: int, alpha: float
+    null: NullHypothesis, pieces: list[OnOffDataset], onset: int, alpha: float, looks: int
 ) -> bool:
     """Whether the latest of the `pieces` are brighter than any change of the sky explains."""
     background = null.level.background
     if background is None or not alpha:
         return True
+    needed = EVIDENCE + math.log(looks)
     response, latest = null.conditions.response, pieces[::-1]
     counts = in_bands(np.cumsum([piece.counts for piece in latest], axis=0), response)
     on, off = counts[:, 0], counts[:, 1] / alpha
@@ -44,7 +46,7 @@ def beyond_clearing(
     flare_odds = np.maximum(alpha * (1 + flares / (sky + TINY)), odds)
     per_off = np.log((1 + odds) / (1 + flare_odds)) * (sky > 0)
     per_on = per_off + np.log(flare_odds / odds) * (sky > 0)
-    if (on @ per_on.T + off @ per_off.T).max() >= EVIDENCE:
+    if (on @ per_on.T + off @ per_off.T).max() >= needed:
         return True
 
     # A source can rise by far more than a cloud dims, unless a response follows it or it is sudden.
@@ -54,7 +56,7 @@ def beyond_clearing(
     stakes = sequential.best_stakes(flares, THICKEST_CLOUD * quiet, sky, alpha)
     cost = np.outer(np.cumsum([piece.livetime for piece in latest]), stakes @ quiet)
     gain = np.hstack([on, off]) @ sequential.payoffs(stakes, alpha).T - THICKEST_CLOUD * cost
-    return bool(gain.max() >= EVIDENCE_OVER_CLOUDS)
+    return bool(gain.max() >= needed)
 
 
 def _moonlight(null: NullHypothesis, background: Floats, before: list[OnOffDataset]) -> float:

@@ -56,6 +56,7 @@ class SequentialTest(Struct, dict=True):
         statistic: Of each template, in live seconds of allowance. Their sum is held against the
             seconds between false alarms.
         stakes_from: The background rate that the current stakes were chosen for.
+        looks: How often the present evidence has been held back, since the sky might explain it.
     """
 
     statistic: Floats = field(default_factory=lambda: np.zeros_like(sequential.PRIOR))
@@ -64,6 +65,7 @@ class SequentialTest(Struct, dict=True):
     background: Background | None = None
     stakes_from: Floats | None = None
     stakes_age: float = 0.0
+    looks: int = 0
 
     def __post_init__(self) -> None:
         self._chosen_for: tuple[NullHypothesis, float] | None = None
@@ -76,10 +78,12 @@ class SequentialTest(Struct, dict=True):
         return float(self.statistic.sum())
 
     def restart(self) -> None:
-        self.statistic = np.zeros_like(self.statistic)
+        self.statistic, self.looks = np.zeros_like(self.statistic), 0
 
-    def limit(self, evidence: float) -> None:
-        self.statistic = self.statistic * min(evidence / self.evidence, 1)
+    def hold(self, threshold: float) -> None:
+        """Kept at the threshold, the evidence is gone as soon as the reference has caught up."""
+        self.statistic = self.statistic * min(threshold / self.evidence, 1)
+        self.looks += 1
 
     def resume(self) -> None:
         """Observation resumes after a long gap."""

@@ -59,12 +59,14 @@ class Detection(Struct):
 
     def fires(self, null: NullHypothesis, alpha: float, threshold: float) -> bool:
         """Whether the sequential test has enough evidence, which no clearing sky explains."""
-        if self.test.evidence < threshold:
+        evidence = self.test.evidence
+        if evidence < math.sqrt(threshold):
+            self.test.looks = 0
+        if evidence < threshold:
             return False
-        if null.level.background is None or self._beyond_clearing(null, alpha):
+        if self.episode or self._beyond_clearing(null, alpha, self._onset()):
             return True
-        # Held at the threshold, the evidence is gone as soon as the reference has caught up.
-        self.test.limit(threshold)
+        self.test.hold(threshold)
         return False
 
     def confirm(self, step: Slice, known: Callable[[], Circumstances]) -> list[Alert]:
@@ -213,11 +215,9 @@ class Detection(Struct):
     def _onset(self) -> int:
         return self.recent.onset(int(self.test.statistic.argmax()))
 
-    def _beyond_clearing(self, null: NullHypothesis, alpha: float, onset: int = -1) -> bool:
+    def _beyond_clearing(self, null: NullHypothesis, alpha: float, onset: int) -> bool:
         pieces = [piece.dataset for piece in self.recent.pieces()]
-        return self.episode is not None or beyond_clearing(
-            null, pieces, self._onset() if onset < 0 else onset, alpha
-        )
+        return beyond_clearing(null, pieces, onset, alpha, self.test.looks + 1)
 
     def _open(self, known: Circumstances, pieces: list[Piece]) -> Episode:
         self.recent.keep(pieces)
