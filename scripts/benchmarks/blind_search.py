@@ -9,40 +9,43 @@ import sys
 import time
 from bisect import bisect_left
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
+
 
 import numpy as np
 from astropy.io import fits
 from binned_maps import BinnedMaps
-from field_runs import DATA, SETTINGS, Run, finds, real_runs, runs_of
 from markdown_table import print_table
 
 from csea.response import CELL_EDGES
 from csea.sphere import project, unproject
+from field_runs import (
+    BURSTS,
+    DATA,
+    MOST_PHOTONS,
+    QUIET_PKS,
+    SETTINGS,
+    UNLISTED,
+    Burst,
+    Run,
+    alerts,
+    finds,
+    real_runs,
+    runs_of,
+)
 from flarewatch import simulation as toy
-from flarewatch.config.analysis import Analysis
-from flarewatch.config.targets import QuietLevel, Target
 from flarewatch.data.field import Position
-from flarewatch.data.messages import EndOfInput, Events, RunStart, RunStop, StreamKey
-from flarewatch.data.records import Alert, unix_time
-from flarewatch.engine import Engine
+from flarewatch.data.messages import Events, RunStart, RunStop, StreamKey
+from flarewatch.data.records import unix_time
 from flarewatch.engine.field.search import FieldSearch
 from flarewatch.engine.state import search as stored
 from flarewatch.io.readers.dl3.hdus import copy_table, kind_of
 from flarewatch.io.readers.dl3.response import field_response
 
-UNLISTED = 100.0, -50.0
-QUIET_PKS = Analysis(targets={"PKS 2155-304": Target(QuietLevel(flux=1.5e-12, index=3.5))})
-BURSTS = {10: 14, 100: 26, 1000: 60}  # seconds: photons
 TRIALS = 92
-MOST_PHOTONS = 128
-
-
-def alerts(runs, analysis=SETTINGS.analysis):
-    engine = Engine(analysis)
-    messages = [*(message for run in runs for message in run), EndOfInput(runs[-1].events.stream)]
-    records = [record for message in messages for record in engine.process(message)]
-    return [record for record in records if isinstance(record, Alert) and record.type == "initial"]
 
 
 def flare():
@@ -80,48 +83,8 @@ def silence():
     print_table("Quiet skies", ["Runs", "Hours", "Alerts", "Finds without a response"], rows)
 
 
-@cache
-def gamma_rays(number):
-    """The x, y and energy of the events within 0.3 deg of the flaring source in one run."""
-    run = real_runs("hess/flare")[number]
-    x, y = project(run.events.ra, run.events.dec, run.opening.ra, run.opening.dec)
-    return np.array([x, y, run.events.energy])[:, np.hypot(x, y) < 0.3]
-
-
-class Burst:
-    """Real gamma rays, from the flare run with the nearest threshold, 1 deg off a run's axis."""
-
-    def __init__(self, trial, length):
-        rng, empty = np.random.default_rng([trial, length]), real_runs("hess/empty")
-        self.number = trial % len(empty)
-        self.run = run = empty[self.number]
-        medians = [np.median(each.events.energy) for each in (run, *real_runs("hess/flare")[1:])]
-        pool = gamma_rays(1 + int(np.argmin(abs(np.log(medians[1:] / medians[0])))))
-        x, y, self.energy = rng.choice(pool, MOST_PHOTONS, replace=False, axis=1)
-        places = (
-            Position(*unproject(np.cos(a), np.sin(a), *run.pointing))
-            for a in rng.random(99) * 2 * np.pi
-        )
-        sources = run.view().sources
-        self.position = next(
-            p for p in places if all(p.separation(s.ra, s.dec) > s.exclusion for s in sources)
-        )
-        self.ra, self.dec = unproject(x, y, *self.position)
-        self.start = rng.uniform(
-            run.opening.start, min(run.opening.start + 600, run.closing.stop - length)
-        )
-        self.stop = self.start + length
-        self.time = rng.uniform(self.start, self.stop, MOST_PHOTONS)
-
-    def of(self, n):
-        return self.run.with_events(self.time[:n], self.ra[:n], self.dec[:n], self.energy[:n])
-
-    def searched(self, n):
-        found = next(finds([self.of(n)], self.stop + 5), None)
-        return found is not None and self.position.separation(found.ra, found.dec) < 0.2
-
-    def mapped(self, n):
-        return binned_maps(self.number).detects(self.of(n), self.start, self.stop)
+def mapped(burst, n):
+    return binned_maps(burst.number).detects(burst.of(n), burst.start, burst.stop)
 
 
 @cache
@@ -133,7 +96,7 @@ def bursts():
     def even_chance(trials, method):
         """The median of the photons that each burst needs, between whole numbers."""
         needed = [
-            bisect_left(range(MOST_PHOTONS), True, key=getattr(burst, method)) for burst in trials
+            bisect_left(range(MOST_PHOTONS), True, key=partial(method, burst)) for burst in trials
         ]
         counts = np.arange(MOST_PHOTONS + 1)
         chance = np.searchsorted(np.sort(needed), counts, side="right") / len(needed)
@@ -143,7 +106,7 @@ def bursts():
     for length, photons in BURSTS.items():
         trials = [Burst(trial, length) for trial in range(TRIALS)]
         found = np.mean([burst.searched(photons) for burst in trials])
-        ours, theirs = even_chance(trials, "searched"), even_chance(trials, "mapped")
+        ours, theirs = even_chance(trials, Burst.searched), even_chance(trials, mapped)
         ratios.append(ours / theirs)
         rows.append(
             (length, photons, f"{found:.0%}", f"{ours:.1f}", f"{theirs:.1f}", f"{ratios[-1]:.2f}")

@@ -4,19 +4,20 @@ Usage: field_false_alarms.py [HOURS_IN_ALL] [HOURS_PER_FALSE_ALARM]
 """
 
 import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 
 import numpy as np
-from field_runs import finds, runs_of
 from markdown_table import print_table
 
-from csea.sphere import unproject
+from field_runs import finds, runs_of, troubled_field
 from flarewatch import simulation as toy
 from flarewatch.config.analysis import Analysis, Detection
 from flarewatch.engine.field import FieldSettings
 
 NIGHT = toy.Night(runs=10, run_length=1800, features=False, batch=1800)
 HOURS = NIGHT.runs * NIGHT.run_length / 3600
-CENTRE = 150.0, -30.0
 
 # Each kind of field: its share of the hours, its target, and its own settings.
 FIELDS = {
@@ -37,26 +38,6 @@ FIELDS = {
 }
 
 
-def troubled_field(rng, target, settings):
-    """With a gradient, five stars, three clouds and three sixfold jumps of the rate."""
-
-    def spells(n):
-        return zip(rng.uniform(0, NIGHT.length, n), rng.uniform(10, 1000, n), strict=True)
-
-    flares = [toy.Flare(*spell, factor=20) for spell in spells(2)]
-    source = toy.Source(ra=CENTRE[0], dec=CENTRE[1], flares=flares, **{"flux": 0} | target)
-    stars = zip(*unproject(*rng.uniform(-1.5, 1.5, (2, 5)), *CENTRE), strict=True)
-    usual = {
-        "background": 3.0,
-        "zenith": (45, 10, 35),
-        "gradient": rng.uniform(0.05, 0.15),
-        "stars": [toy.Star(*star) for star in stars],
-        "clouds": [toy.Cloud(*spell, rng.uniform(0.4, 0.9)) for spell in spells(3)],
-        "jumps": [toy.RateJump(*spell, 6) for spell in spells(3)],
-    }
-    return toy.Field([source], **usual | settings)
-
-
 def main(hours=5000.0, hours_per_false_alarm=1000.0):
     analysis = Analysis(detection=Detection(hours_per_false_alarm=hours_per_false_alarm))
     settings = FieldSettings("benchmark", analysis)
@@ -66,7 +47,7 @@ def main(hours=5000.0, hours_per_false_alarm=1000.0):
         nights, found = max(round(share * hours / HOURS), 1), 0
         for night in range(nights):
             seed = 10_000 * number + night
-            field = troubled_field(np.random.default_rng(seed), *kind)
+            field = troubled_field(np.random.default_rng(seed), NIGHT, *kind)
             runs = runs_of(toy.simulate_field(field, NIGHT, seed))
             found += len(list(finds(runs, settings=settings)))
         return name, f"{nights * HOURS:.0f}", found, f"{nights * HOURS / hours_per_false_alarm:g}"

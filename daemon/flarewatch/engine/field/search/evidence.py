@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from csea.arrays import Floats
-from csea.sky.strengths import STRENGTHS
+from csea.sky.strengths import DROPPED_BITS, STRENGTHS
 from flarewatch.engine.field.search.layout import Frame
 
 PROMISING = 0.1
@@ -40,6 +40,7 @@ class Evidence(Struct):
         for values in statistic:
             if (dull := (values > 0) & (values < np.quantile(values, 1 - PROMISING))).any():
                 values[dull] = values[dull].mean()
+        statistic.view(np.uint32)[:] &= 2**32 - 2**DROPPED_BITS
         return structs.replace(self, statistic=statistic)
 
     def spend(self, x: float, y: float) -> None:

@@ -1,4 +1,4 @@
-"""Runs with directions, for the blind search's benchmarks: real ones, and the search on its own."""
+"""Runs with directions, real and simulated, for the blind search's tests and benchmarks."""
 
 from dataclasses import replace
 from functools import cache, reduce
@@ -9,9 +9,14 @@ import numpy as np
 
 from csea.response import CELL_EDGES
 from csea.sphere import project, unproject
+from flarewatch import simulation as toy
 from flarewatch.config import Config
 from flarewatch.config.analysis import Analysis
+from flarewatch.config.targets import QuietLevel, Target
+from flarewatch.data.field import Position
 from flarewatch.data.messages import Events, RunStart, RunStop, joined
+from flarewatch.data.records import Alert
+from flarewatch.engine import Engine
 from flarewatch.engine.conditions import AT_FACE_VALUE
 from flarewatch.engine.dataset import OnOffDataset
 from flarewatch.engine.field.search import FieldSearch
@@ -25,8 +30,12 @@ from flarewatch.engine.field.view import (
 from flarewatch.engine.steps import SkyEvents, Slice
 from flarewatch.io.readers import read_messages
 
-DATA = Path(__file__).parents[3] / "shared" / "data"
+DATA = Path(__file__).parents[2] / "shared" / "data"
 SETTINGS = FieldSettings("benchmark", Analysis())
+UNLISTED = 100.0, -50.0  # far from any catalogued source
+QUIET_PKS = Analysis(targets={"PKS 2155-304": Target(QuietLevel(flux=1.5e-12, index=3.5))})
+BURSTS = {10: 14, 100: 26, 1000: 60}  # seconds: photons of which 90% are to be found
+MOST_PHOTONS = 128
 NO_COUNTS = np.zeros((2, len(AT_FACE_VALUE.usable)), int)
 
 
@@ -41,6 +50,11 @@ class Run(NamedTuple):
 
     def without_response(self):
         return self._replace(opening=replace(self.opening, field=None))
+
+    def first(self, seconds):
+        stop = self.opening.start + seconds
+        events = self.events[self.events.time < stop]
+        return Run(self.opening, events, replace(self.closing, stop=stop))
 
     def with_events(self, time, ra, dec, energy):
         more = Events(self.events.stream, time, np.zeros(len(time), bool), energy, ra=ra, dec=dec)
@@ -105,3 +119,71 @@ def finds(runs, until=np.inf, settings=SETTINGS):
             if (find := search.update(settings, view, step)) is not None:
                 yield find
         search.close(view.observation)
+
+
+def alerts(runs, analysis=SETTINGS.analysis):
+    """The initial ones of the whole engine."""
+    engine = Engine(analysis)
+    records = [r for run in runs for message in run for r in engine.process(message)]
+    return [r for r in records + engine.finish() if isinstance(r, Alert) and r.type == "initial"]
+
+
+def troubled_field(rng, night, target, settings):
+    """With a gradient, five stars, three clouds and three sixfold jumps of the rate."""
+
+    def spells(n):
+        return zip(rng.uniform(0, night.length, n), rng.uniform(10, 1000, n), strict=True)
+
+    flares = [toy.Flare(*spell, factor=20) for spell in spells(2)]
+    source = toy.Source(ra=UNLISTED[0], dec=UNLISTED[1], flares=flares, **{"flux": 0} | target)
+    stars = zip(*unproject(*rng.uniform(-1.5, 1.5, (2, 5)), *UNLISTED), strict=True)
+    usual = {
+        "background": 3.0,
+        "zenith": (45, 10, 35),
+        "gradient": rng.uniform(0.05, 0.15),
+        "stars": [toy.Star(*star) for star in stars],
+        "clouds": [toy.Cloud(*spell, rng.uniform(0.4, 0.9)) for spell in spells(3)],
+        "jumps": [toy.RateJump(*spell, 6) for spell in spells(3)],
+    }
+    return toy.Field([source], **usual | settings)
+
+
+@cache
+def gamma_rays(number):
+    """The x, y and energy of the events within 0.3 deg of the flaring source in one run."""
+    run = real_runs("hess/flare")[number]
+    x, y = project(run.events.ra, run.events.dec, run.opening.ra, run.opening.dec)
+    return np.array([x, y, run.events.energy])[:, np.hypot(x, y) < 0.3]
+
+
+class Burst:
+    """Real gamma rays, from the flare run with the nearest threshold, 1 deg off a run's axis."""
+
+    def __init__(self, trial, length):
+        rng, empty = np.random.default_rng([trial, length]), real_runs("hess/empty")
+        self.number = trial % len(empty)
+        self.run = run = empty[self.number]
+        medians = [np.median(each.events.energy) for each in (run, *real_runs("hess/flare")[1:])]
+        pool = gamma_rays(1 + int(np.argmin(abs(np.log(medians[1:] / medians[0])))))
+        x, y, self.energy = rng.choice(pool, MOST_PHOTONS, replace=False, axis=1)
+        places = (
+            Position(*unproject(np.cos(a), np.sin(a), *run.pointing))
+            for a in rng.random(99) * 2 * np.pi
+        )
+        sources = run.view().sources
+        self.position = next(
+            p for p in places if all(p.separation(s.ra, s.dec) > s.exclusion for s in sources)
+        )
+        self.ra, self.dec = unproject(x, y, *self.position)
+        self.start = rng.uniform(
+            run.opening.start, min(run.opening.start + 600, run.closing.stop - length)
+        )
+        self.stop = self.start + length
+        self.time = rng.uniform(self.start, self.stop, MOST_PHOTONS)
+
+    def of(self, n):
+        return self.run.with_events(self.time[:n], self.ra[:n], self.dec[:n], self.energy[:n])
+
+    def searched(self, n):
+        found = next(finds([self.of(n)], self.stop + 5), None)
+        return found is not None and self.position.separation(found.ra, found.dec) < 0.2
