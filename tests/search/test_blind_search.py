@@ -135,7 +135,7 @@ def test_the_state_stops_growing_and_shrinks_between_runs():
             sizes.append(len(stored.save(search, None).search.data))
     search.close(view.observation)
     assert max(sizes) < 1.15 * sizes[0] < 130_000
-    assert len(stored.save(search, None).search.data) < 25_000
+    assert len(stored.save(search, None).search.data) < 15_000
 
 
 def test_disowned_data_leave_no_evidence():

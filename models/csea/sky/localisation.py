@@ -82,6 +82,14 @@ def best_onset(contrasts: Floats, weights: Floats, starts: Integers) -> tuple[in
     return int(best.argmax()), float(best.max())
 
 
+def gain_per_event(strength: float, r68: float, background: float) -> float:
+    """The ln L that a source of this strength gains for each event in the field, on average."""
+    edges = np.linspace(0, NEARBY, 100)
+    signal = strength * king_density((edges[1:] + edges[:-1]) / 2, np.array(r68))
+    gains = (background + signal) * np.log1p(signal / background)
+    return float(gains @ np.diff(np.pi * edges**2) - np.log1p(strength))
+
+
 def _summary(log_posterior: Floats, x: float, y: float, step: float) -> Localisation:
     """A posterior can be narrower than the `step` of its grid about x, y. Its log is smooth."""
     nodes = np.arange(len(log_posterior)) - len(log_posterior) // 2

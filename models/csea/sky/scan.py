@@ -20,12 +20,15 @@ from csea.arrays import Floats, Integers
 from csea.regression.scoring import compiled
 from csea.sky.pixels import PIXEL
 from csea.sky.psf import LONGEST_REACH, SQUARED_STEP
-from csea.sky.strengths import DROPPED_BITS, HIGHEST_EVIDENCE, MARGIN, STRENGTHS
+from csea.sky.strengths import HIGHEST_EVIDENCE, MARGIN, STRENGTHS
 
 MOST_NEAR = (2 * round(LONGEST_REACH / PIXEL) + 2) ** 2
 PAST_THE_PEAK = 0.05
 SMALLEST_SCALE = 1e-9
 LARGEST_VALUE = np.float32(1e37)
+
+DROPPED_BITS = 14
+"""Of single precision. The statistics keep three digits, which halves their stored size."""
 
 
 @compiled

@@ -10,6 +10,3 @@ MARGIN = 1.08
 
 HIGHEST_EVIDENCE = 1e18
 """Seconds. The search stops here, well within the range of single precision."""
-
-DROPPED_BITS = 14
-"""Of single precision. The statistics keep three digits, which halves their stored size."""

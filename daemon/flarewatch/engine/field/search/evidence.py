@@ -4,11 +4,14 @@ import numpy as np
 from msgspec import Struct, structs
 
 from csea.arrays import Floats
-from csea.sky.strengths import DROPPED_BITS, STRENGTHS
+from csea.sky.strengths import STRENGTHS
 from flarewatch.engine.field.search.layout import Frame
 
-PROMISING = 0.1
-"""The part of the pixels that keep their own statistics between runs."""
+PROMISING = np.minimum(0.1, 0.0004 / STRENGTHS + 0.005)
+"""The part of the pixels that keep their own statistics between runs; most for faint sources."""
+
+KEPT_BITS = 0xFFF80000
+"""Between runs the statistics are rounded down to four bits of mantissa."""
 
 SPENT = 0.6
 """Degrees around a find in which the evidence starts afresh."""
@@ -37,10 +40,10 @@ class Evidence(Struct):
     def condensed(self) -> "Evidence":
         """Far smaller when stored. The other pixels share their mean, which keeps the bound."""
         statistic = self.statistic.copy()
-        for values in statistic:
-            if (dull := (values > 0) & (values < np.quantile(values, 1 - PROMISING))).any():
+        for values, promising in zip(statistic, PROMISING, strict=True):
+            if (dull := (values > 0) & (values < np.quantile(values, 1 - promising))).any():
                 values[dull] = values[dull].mean()
-        statistic.view(np.uint32)[:] &= 2**32 - 2**DROPPED_BITS
+        statistic.view(np.uint32)[:] &= KEPT_BITS
         return structs.replace(self, statistic=statistic)
 
     def spend(self, x: float, y: float) -> None:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from csea.sky import localisation
+from csea.sky.pixels import PIXEL
 from csea.sky.psf import king_density
+from csea.sky.strengths import STRENGTHS
 from flarewatch.data.names import position_name
 from flarewatch.engine.field.search.background import BackgroundModel
 from flarewatch.engine.field.search.evidence import Evidence
@@ -51,16 +53,21 @@ def make_find(
     contrasts = king_density(np.hypot(x - where.x, y - where.y), r68) / (background + 1e-300)
     first, gain = localisation.best_onset(contrasts * counted, weights * counted, starts)
 
-    slices = slices[first:]
-    start, stop = min(s.start for s in slices), max(s.stop for s in slices)
-    onset, whole = start, math.log(ratios.max())
-    if gain < EXPLAINED * whole:
-        onset = max(stop - (stop - start) * whole / max(gain, 1e-3), evidence.start)
+    whole = math.log(max(ratios.max(), math.e))
+    began_earlier = gain < EXPLAINED * whole
+    slices = slices if began_earlier else slices[first:]
+    onset = start = min(s.start for s in slices)
+    if began_earlier:
+        best = int(ratios.argmax())
+        strength = STRENGTHS[evidence.statistic[:, best].argmax()]
+        density = max(model.shares[best] / PIXEL**2, 1e-6)
+        per_event = localisation.gain_per_event(strength, float(np.median(r68)), density)
+        onset = max(start - (whole - gain) / (per_event * model.rate), evidence.start)
     else:
         rows = starts[first] + np.flatnonzero(counted[starts[first] :])
-        density = len(rows) * background[rows]
+        expected = len(rows) * background[rows] / weights[rows]
         where = localisation.from_events(
-            where, x[rows], y[rows], r68[rows], density / weights[rows], layout.psf.uncertainty
+            where, x[rows], y[rows], r68[rows], expected, layout.psf.uncertainty
         )
     ra, dec = map(float, layout.frame.unproject(where.x, where.y))
     since = unpacked(slices, layout.frame), start, sum(s.livetime for s in slices)
