@@ -110,6 +110,15 @@ def test_gradients_stars_clouds_and_jumps_stay_within_the_allowance(response):
     assert len(list(finds(runs_of(toy.simulate_field(field, night)), settings=eager))) <= 3
 
 
+@pytest.mark.parametrize("cut", ["regions", "around the target"])
+def test_events_that_were_cut_beforehand_raise_no_alert(cut):
+    (observed,) = runs_of(simulated(night=replace(SHORT, run_length=600), background=30))
+    x, y = project(observed.events.ra, observed.events.dec, *observed.pointing)
+    centres, radius = (1j ** np.arange(4), 0.11) if cut == "regions" else (np.ones(1), 1.0)
+    kept = (abs(x + 1j * y + 0.5j * centres[:, None]) < radius).any(axis=0)
+    assert not list(finds([observed._replace(events=observed.events[kept])]))
+
+
 def test_batching_and_restarts_change_no_record():
     messages = simulated(burst(start=130), night=replace(SHORT, runs=2, run_length=100, pause=10))
     expected, records, engine = run(messages), [], Engine(settings())

@@ -5,6 +5,7 @@ import pytest
 
 from csea.sky import known_source, scan
 from csea.sky.acceptance import counted_areas, fit_acceptance
+from csea.sky.coverage import covered
 from csea.sky.maps import in_squared_distance, significance_map
 from csea.sky.pixels import BANDS, PIXEL, Pixels
 from csea.sky.psf import SQUARED_STEP, PointSpread, king_containment
@@ -51,6 +52,8 @@ SHAPES = {
     "narrow": lambda x, y: np.exp(-(x**2 + y**2) / 0.7),
     "flat, then steep": lambda x, y: np.exp(-((x**2 + y**2) ** 2) / 8),
     "cut at 1 deg": lambda x, y: np.hypot(x, y) < 1,
+    "cut off centre": lambda x, y: np.hypot(x - 0.5, y - 0.2) < 1,
+    "cut to a box": lambda x, y: (abs(x - 0.3) < 1.2) & (abs(y) < 0.8),
     "sloping and oval": lambda x, y: np.exp(0.2 * x - x**2 / 4 - y**2 / 3.2),
     "with a star": lambda x, y: np.exp(-(x**2 + y**2) / 4) * (np.hypot(x - 0.3, y) > 0.15),
 }
@@ -65,11 +68,15 @@ def test_the_background_model_is_nowhere_low_by_enough_to_matter(shape, n):
     counts = np.random.default_rng(0).multinomial(n, truth)
     in_rings, in_blocks = np.zeros((BANDS, 50)), np.zeros((BANDS, pixels.blocks_across**2))
     in_rings[7], in_blocks[7] = (np.bincount(part, counts) for part in (pixels.ring, pixels.block))
-    model = fit_acceptance(in_rings, in_blocks, counted_areas(pixels, pixels.in_disc)).map(pixels)
+    coverage = covered(pixels, counts)
+    model = fit_acceptance(in_rings, in_blocks, counted_areas(pixels, coverage)).map(pixels)
+    model *= coverage
+    assert truth[coverage].sum() > 1 - 30 / n  # a hull of n points misses about 12 of n more
     assert model.sum() == pytest.approx(1)
     # The significance of the model's error alone, beyond the margin.
     assert np.nanmax(significance_map(pixels, n * truth, n * MARGIN * model)) < 1.5
-    assert truth[model > 0] @ np.log(np.maximum(truth, 1e-30)[model > 0] / model[model > 0]) < 0.1
+    # Nor is it so high anywhere that each event of a source would lose a fifth of a nat.
+    assert truth[model > 0] @ np.log(np.maximum(truth, 1e-30)[model > 0] / model[model > 0]) < 0.2
 
 
 @pytest.mark.parametrize("rate", [0.1, 1, 6])

@@ -21,6 +21,7 @@ from csea.sky.pixels import BANDS, PIXEL, Pixels
 SLOPES = np.sinh(np.linspace(-2, 6, 41)) / 20
 """The template is tilted by one of exp(-slope * offset**2), with offsets in degrees."""
 
+LOWEST_EXPONENT = -12.0
 TABLE_SLOPE = 0.0, 0.08  # the prior's mean and spread where a table gives the template
 FLAT_SLOPE = 0.25, 0.5  # and where none does
 EVENTS_BORROWED = 10.0
@@ -44,13 +45,11 @@ class Acceptance(NamedTuple):
 
     Attributes:
         shares: Each band's part of all events.
-        rings_seen: No event has come from beyond so many rings, where the model is not normalised.
     """
 
     rings: Floats
     blocks: Floats
     shares: Floats
-    rings_seen: int
 
     def density(self, pixels: Pixels, band: Integers, pixel: Integers) -> Floats:
         ring, block = pixels.ring[pixel], pixels.block[pixel]
@@ -59,10 +58,7 @@ class Acceptance(NamedTuple):
     def map(self, pixels: Pixels) -> Floats:
         """The part of all events, of any band, that each pixel expects."""
         both = (self.rings.T * self.shares) @ self.blocks * PIXEL**2
-        return np.asarray(both[pixels.ring, pixels.block] * self.seen(pixels))
-
-    def seen(self, pixels: Pixels) -> Mask:
-        return pixels.in_disc & (pixels.ring < self.rings_seen)
+        return np.asarray(both[pixels.ring, pixels.block])
 
 
 def counted_areas(pixels: Pixels, counted: Mask) -> Floats:
@@ -84,15 +80,13 @@ def fit_acceptance(
     totals = in_rings.sum(axis=1)
     used = np.flatnonzero(totals)
     in_rings, in_blocks, n = in_rings[used], in_blocks[used], totals[used, None]
-    seen = int(np.flatnonzero(in_rings.any(axis=0))[-1]) + 1
-    areas = areas * (np.arange(len(areas)) < seen)[:, None]
     ring_areas = areas.sum(axis=1) + 1e-9
 
     radial = _tilted(in_rings, ring_areas, None if table is None else table[used])
     windows = _ring_windows(ring_areas)
     for pooled in (True, False):
         radial /= radial @ ring_areas[:, None]
-        radial *= _ratio(in_rings, n * radial * ring_areas, windows, pooled, only_raising=1)
+        radial *= _ring_ratio(in_rings, n * radial * ring_areas, windows, pooled)
 
     expected = radial @ areas
     local = np.ones_like(expected)
@@ -103,7 +97,7 @@ def fit_acceptance(
 
     rings, blocks = np.zeros((BANDS, radial.shape[1])), np.zeros((BANDS, local.shape[1]))
     rings[used], blocks[used] = radial, local
-    return Acceptance(rings, blocks, totals / totals.sum(), seen)
+    return Acceptance(rings, blocks, totals / totals.sum())
 
 
 def bounds(counts: Floats, expected: Floats, sigmas: float = DEMANDED) -> tuple[Floats, Floats]:
@@ -117,17 +111,17 @@ def _tilted(counts: Floats, areas: Floats, table: Floats | None) -> Floats:
     """The table, or a flat template, times each band's most probable Gaussian."""
     mean, spread = FLAT_SLOPE if table is None else TABLE_SLOPE
     template = np.ones_like(counts, float) if table is None else table
-    exponents = -SLOPES[:, None] * ((np.arange(len(areas)) + 0.5) * PIXEL) ** 2
-    tilts = np.exp(np.maximum(exponents, -12))
-    log_likelihood = counts @ np.log(tilts).T
-    log_likelihood -= counts.sum(axis=1)[:, None] * np.log((template * areas) @ tilts.T)
+    squares = ((np.arange(len(areas)) + 0.5) * PIXEL) ** 2
+    exponents = np.maximum(-np.outer(SLOPES, squares), LOWEST_EXPONENT)
+    log_likelihood = counts @ exponents.T
+    log_likelihood -= counts.sum(axis=1)[:, None] * np.log((template * areas) @ np.exp(exponents).T)
     pooled = log_likelihood.sum(axis=0) * min(1.0, EVENTS_BORROWED / counts.sum())
     # The prior's tails are heavy, since a table may be for another camera altogether.
     prior = -2 * np.log1p(((SLOPES - mean) / spread) ** 2 / 3)
     posterior = log_likelihood + pooled + prior
     weights = np.exp(posterior - posterior.max(axis=1, keepdims=True))
     slopes = weights @ SLOPES / weights.sum(axis=1)
-    return template * np.exp(np.maximum(slopes[:, None] * exponents[-1] / SLOPES[-1], -12))
+    return template * np.exp(np.maximum(-np.outer(slopes, squares), LOWEST_EXPONENT))
 
 
 def _ring_windows(areas: Floats) -> Floats:
@@ -140,13 +134,11 @@ def _ring_windows(areas: Floats) -> Floats:
     return np.asarray(inside | np.eye(len(areas), dtype=bool), float)
 
 
-def _ratio(
-    counts: Floats, expected: Floats, windows: Floats, pooled: bool, only_raising: int
-) -> Floats:
+def _ring_ratio(counts: Floats, expected: Floats, windows: Floats, pooled: bool) -> Floats:
     if pooled:
         counts, expected = counts.sum(axis=0, keepdims=True), expected.sum(axis=0, keepdims=True)
     low, high = bounds(counts @ windows, expected @ windows)
-    high[-only_raising:] = np.inf
+    high[-1] = np.inf
     return _narrowed(zip(low, high, strict=True))
 
 

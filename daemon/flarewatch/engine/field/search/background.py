@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
-from csea.arrays import Floats, Integers
-from csea.sky.acceptance import fit_acceptance
+from csea.arrays import Floats, Integers, Mask
+from csea.sky.acceptance import counted_areas, fit_acceptance
+from csea.sky.coverage import covered
 from csea.sky.halo import lasting_halo
 from csea.sky.pixels import BAND_EDGES, BANDS, PIXEL, Pixels
 from flarewatch.engine.field.search.layout import Layout
@@ -66,25 +67,35 @@ class BackgroundCounts(Struct):
 
 
 class BackgroundModel:
-    """The fit to some counts, in the forms that the tests take. It needs at least one event.
+    """The fit to some counts, in the forms that the tests take.
 
     Attributes:
         rate: Counted events a second.
-        shares: The part of them that each pixel expects, also within the masks.
+        shares: The part of them that each pixel expects, also within the masks;
+            0 where no events come from.
         factors: On the acceptance in each pixel: 0 where events are not counted, and above 1 in
             the lasting halo of a known source.
         rim_shares: The weighted background in each source's mask, for each counted event.
         band_weights: A source's expected share of events in each band, over the background's.
     """
 
-    def __init__(self, counts: BackgroundCounts, layout: Layout) -> None:
+    @classmethod
+    def of(cls, counts: BackgroundCounts, layout: Layout) -> "BackgroundModel | None":
+        """None until events outside the known sources sample a field."""
+        coverage = covered(layout.pixels, counts.in_pixels)
+        if not counts.events or not counts.in_pixels[coverage & layout.counted].any():
+            return None
+        return cls(counts, layout, coverage)
+
+    def __init__(self, counts: BackgroundCounts, layout: Layout, coverage: Mask) -> None:
         self.layout, pixels = layout, layout.pixels
+        areas = counted_areas(pixels, coverage & layout.counted)
         self.acceptance = fit = fit_acceptance(
-            counts.in_rings.astype(float), counts.in_blocks, layout.areas, layout.table
+            counts.in_rings.astype(float), counts.in_blocks, areas, layout.table
         )
         self.rate = counts.events / counts.seconds
-        self.shares = fit.map(pixels)
-        self.factors = layout.searched * fit.seen(pixels)
+        self.shares = fit.map(pixels) * coverage
+        self.factors = layout.searched * coverage
         expected = self.expected(counts.in_pixels)
         self.rim_shares = np.zeros(len(layout.sources))
         for k, (near, ring, weights) in enumerate(layout.surroundings):

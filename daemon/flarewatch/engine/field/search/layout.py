@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from csea import grid
 from csea.arrays import Floats
-from csea.sky.acceptance import counted_areas
 from csea.sky.halo import surroundings
 from csea.sky.pixels import BAND_EDGES, BANDS, PIXEL, Pixels, in_bands, pixels_within
 from csea.sky.psf import PointSpread, king_containment
@@ -107,7 +106,6 @@ class Layout:
             self.counted[around.pixels[around.ring == 0]] = False
         self.searched = self.counted.astype(np.float32)
         self.n_searched = int(self.counted.sum())
-        self.areas = counted_areas(self.pixels, self.counted)
 
 
 def band_containment(response: FieldResponse, offset: float) -> tuple[Floats, Floats]:

@@ -23,7 +23,8 @@ def field_map(
     model: BackgroundModel, counts: Integers, radii: dict[FieldSource, float]
 ) -> dict[str, Any]:
     """The fields of a `SkyMap` for the whole frame. `radii` are the sources' ON radii."""
-    return _map(model, counts, radii, (0.0, 0.0), 2 * PIXEL, model.acceptance.rings_seen // 2)
+    rings = model.layout.pixels.ring[model.shares > 0]
+    return _map(model, counts, radii, (0.0, 0.0), 2 * PIXEL, (int(rings.max()) + 1) // 2)
 
 
 def source_map(

@@ -53,6 +53,7 @@ class ObservationSearch(Struct, dict=True):
     def __post_init__(self) -> None:
         self._layout: Layout | None = None
         self._model: BackgroundModel | None = None
+        self._fitted = False
         self.latest: Searched | None = None
 
     def suits(self, view: FieldView) -> bool:
@@ -63,20 +64,19 @@ class ObservationSearch(Struct, dict=True):
     def layout(self, settings: FieldSettings, view: FieldView) -> Layout:
         if self._layout is None or self._layout.view is not view:
             on_radius = settings.analysis.selection.on_radius
-            self._layout, self._model = Layout(view, self.evidence.frame, on_radius), None
+            self._layout, self._fitted = Layout(view, self.evidence.frame, on_radius), False
         return self._layout
 
     def model(self, layout: Layout) -> BackgroundModel | None:
-        """None until an event has come from outside the known sources."""
-        if self._model is None and self.counts.events and layout.n_searched:
-            self._model = BackgroundModel(self.counts, layout)
+        if not self._fitted:
+            self._model, self._fitted = BackgroundModel.of(self.counts, layout), True
         return self._model
 
     def learn(self, layout: Layout) -> None:
         """Take the fresh events into the background model."""
         if fresh := self.recent.take_fresh():
             self.counts.add(fresh, layout)
-            self._model = None
+            self._fitted = False
 
     def update(self, layout: Layout, step: Slice, threshold: float) -> Find | None:
         assert step.sky is not None
