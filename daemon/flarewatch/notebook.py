@@ -15,14 +15,15 @@ from astropy.time import Time
 from csea.model import Model
 from flarewatch.config import Config, config_from, load_config
 from flarewatch.config.targets import catalogue_for
+from flarewatch.data.catalogue import known_sources
 from flarewatch.data.errors import InputError
 from flarewatch.data.records import Alert, Night, Run, Window
 from flarewatch.engine import Engine
 from flarewatch.io.baselines import read_baselines
 from flarewatch.io.record_tables import parts_table, record_table
 from flarewatch.results import Results, read_results
-from flarewatch.workflows.replay import Replay
-from flarewatch.workflows.replay_input import Archive, unused_names
+from flarewatch.workflows.replay_input import Archive, listing, unused_names
+from flarewatch.workflows.replay_pass import Replay
 from flarewatch.workflows.replay_selection import Selection
 from flarewatch.workflows.replay_summary import Summary
 from flarewatch.workflows.training import load_model
@@ -79,6 +80,21 @@ class ResultTables:
 
         return Figures(self.records)
 
+    def write_datasets(self, folder: AnyPath, target: str) -> list[Path]:
+        """Write each of a source's runs as OGIP files, and return those that gammapy is to read."""
+        from flarewatch.io.fluxpoints import time_label
+        from flarewatch.io.ogip import write_ogip
+
+        identity = known_sources().identity
+        runs = [r for r in self.records.runs if r.counts and identity(r.target) == identity(target)]
+        if not runs:
+            present = listing(sorted({run.target for run in self.records.runs if run.counts}))
+            raise InputError(
+                f"{target}: has no run with counts and an effective area. "
+                f"These have: {present or 'none'}."
+            )
+        return [write_ogip([run], Path(folder), f"run_{time_label(run)}") for run in runs]
+
     def __repr__(self) -> str:
         summary, records = Summary(), self.records
         for kind in (records.windows, records.runs, records.nights, records.alerts, records.maps):
@@ -101,6 +117,7 @@ def replay(
     target: str | Sequence[str] = (),
     since: Moment | None = None,
     until: Moment | None = None,
+    jobs: int = 1,
 ) -> ResultTables:
     """Search recorded events for flares, as `flarewatch replay` does, but write nothing.
 
@@ -112,6 +129,7 @@ def replay(
         target: Only this source, or these, in any spelling.
         since, until: Only data from the one and before the other. Text is ISO 8601, a number is
             an MJD, and both are UTC.
+        jobs: How many processes may work at once, on DL3 runs of different fields.
 
     Raises:
         InputError: For unusable input. A bad file among good ones only gives a warning.
@@ -134,10 +152,10 @@ def replay(
     selection = Selection(catalogue_for(settings.targets), targets, _text(since), _text(until))
     archive = Archive(paths, settings, scorer, selection)
     notes = archive.check_model(chosen)
-    analysis = Replay(archive, Engine(settings, scorer, stored))
+    analysis = Replay(archive, Engine(settings, scorer, stored), jobs=jobs)
     with archive.explaining():
         records = [record for batch in analysis for record in batch]
-    statuses, skipped = analysis.statuses(), list(map(str, archive.skipped))
+    statuses, skipped = analysis.statuses(), list(map(str, archive.progress.skipped))
     for note in (*notes, *unused_names(archive, stored, statuses), *skipped):
         warnings.warn(note, stacklevel=2)
     return ResultTables(Results.of(records, statuses), skipped)

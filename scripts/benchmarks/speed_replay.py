@@ -1,4 +1,4 @@
-"""`replay` and `baseline` as whole processes, start-up included, beside their peers.
+"""The commands and the Python interface as whole processes, start-up included, beside their peers.
 
 Times are the process's CPU seconds in all threads, and memory is its peak resident size (Linux).
 Set GAMMAPY_PYTHON to a Python that has gammapy, for the row that compares with it.
@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,9 @@ RATE = 5000
 
 GROUP = 500_000
 
+# An installed package has its byte code.
+ENVIRONMENT = os.environ | ONE_THREAD | {"PYTHONDONTWRITEBYTECODE": ""}
+
 # The peak that the kernel reports for a child would include this script's own size.
 FLAREWATCH = """
 import atexit, sys
@@ -39,23 +43,32 @@ from flarewatch.cli import main
 main()
 """
 
+PYTHON = """
+import flarewatch
+def tables(results):
+    return results.windows, results.runs, results.nights, results.alerts
+"""
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    megabytes: float  # of the first process
+
 
 def measure(*command):
-    """CPU seconds of a command, and what it wrote to standard error."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, env=os.environ | ONE_THREAD
-    )
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=ENVIRONMENT)
+    after, wall = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter() - start
     assert done.returncode == 0, done.stderr
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, done.stderr
+    peak = re.search(r"VmHWM:\s*(\d+)", done.stderr)
+    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return Cost(wall, cpu, int(peak[1]) / 1024 if peak else 0)
 
 
 def flarewatch(*arguments, repeats=1):
-    """The fastest run's seconds and megabytes."""
-    runs = (measure(sys.executable, "-c", FLAREWATCH, *arguments) for _ in range(repeats))
-    seconds, status = min(runs)
-    return seconds, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+    """The cost of the fastest run."""
+    return min(measure(sys.executable, "-c", FLAREWATCH, *arguments) for _ in range(repeats))
 
 
 def event_groups(events, streams, shuffled):
@@ -116,7 +129,7 @@ def table_rows(folder):
         (folder / "settings.toml").write_text(settings)
         options = "--model", model, "--config", folder / "settings.toml"
         output = "-o", folder / command
-        seconds, megabytes = flarewatch(command, path, *options, *output, repeats=repeats)
+        _, seconds, megabytes = flarewatch(command, path, *options, *output, repeats=repeats)
         rate = events / seconds
         figures = f"{seconds:.2f}", f"{rate / 1e6:.2f}", f"{rate / peer:.1f}", f"{megabytes:.0f}"
         return title, f"{events:,}", *figures
@@ -135,18 +148,43 @@ def table_rows(folder):
         yield row("CSV", write_events(text, events), events)
 
 
-def process_rows(folder):
-    yield "`flarewatch --help`", f"{flarewatch('--help', repeats=5)[0]:.2f}", "", ""
-    runs = sorted((DATA / "hess" / "flare").glob("*.fits.gz"))
-    if not runs:
-        return
-    ours = flarewatch("replay", *runs, "--out", folder / "flare", repeats=3)[0]
-    peer = ["not run", ""]
+def archive_rows(folder):
+    """All the H.E.S.S. runs on one core, on two, and through gammapy."""
+    runs = sorted(DATA.glob("hess/*/*.fits.gz"))
+    peer = None
     if python := os.environ.get("GAMMAPY_PYTHON"):
-        script = Path(__file__).with_name("gammapy_reduction.py")
-        seconds = min(measure(python, script, *runs)[0] for _ in range(2))
-        peer = [f"{seconds:.2f}", f"{seconds / ours:.1f}"]
-    yield "`replay` of the 8 H.E.S.S. flare runs", f"{ours:.2f}", *peer
+        peer = measure(python, Path(__file__).with_name("speed_gammapy.py"), *runs)
+        yield "gammapy: a fit and a map of each run", f"{peer.cpu:.1f}", f"{peer.wall:.1f}", "1", ""
+    for jobs in (1, 2):
+        ours = flarewatch("replay", *runs, "--jobs", jobs, "-o", folder / f"jobs-{jobs}", repeats=2)
+        faster = f"{peer.wall / ours.wall:.1f}" if peer else ""
+        times = f"{ours.cpu:.1f}", f"{ours.wall:.1f}"
+        yield f"`replay --jobs {jobs}`", *times, faster, f"{ours.megabytes:.0f}"
+    for path in (folder / "jobs-1").glob("*.json*"):
+        assert path.read_bytes() == (folder / "jobs-2" / path.name).read_bytes(), path.name
+
+
+def feature_rows(folder):
+    """After `archive_rows`, whose results they use."""
+    hess, results = DATA / "hess", folder / "jobs-1"
+    one = "--jobs", 1, "-o", folder / "scratch"
+    commands = {
+        "`flarewatch --help`": ["--help"],
+        "`sources Crab`": ["sources", "Crab"],
+        "`replay` of one run": ["replay", min(hess.glob("crab/*")), *one],
+        "`replay` of FACT's 125 runs": ["replay", DATA / "fact-dl3", *one],
+        "`replay --target Crab`, 2 of the 44 runs": ["replay", hess, "--target", "Crab", *one],
+        "`replay --resume` of the 44, none new": ["replay", hess, "--resume", results, *one],
+    }
+    for title, command in commands.items():
+        yield title, f"{flarewatch(*command).cpu:.2f}"
+    programs = {
+        "`import flarewatch`": "pass",
+        "`flarewatch.replay` of the 44 runs": f"tables(flarewatch.replay({str(hess)!r}))",
+        "`flarewatch.load` of their results": f"tables(flarewatch.load({str(results)!r}))",
+    }
+    for title, program in programs.items():
+        yield title, f"{measure(sys.executable, '-c', PYTHON + program).cpu:.2f}"
 
 
 def main():
@@ -156,11 +194,14 @@ def main():
             ["Input", "Events", "CPU s", "M events/s", "Times the forest", "Peak MB"],
             table_rows(Path(name)),
         )
+        if not DATA.is_dir():
+            return
         print_table(
-            "Whole processes",
-            ["Command", "CPU s", "gammapy, CPU s", "Times faster"],
-            process_rows(Path(name)),
+            "The 44 H.E.S.S. runs",
+            ["Command", "CPU s", "Wall s", "Times gammapy's speed", "Peak MB"],
+            archive_rows(Path(name)),
         )
+        print_table("Other uses", ["Command", "CPU s"], feature_rows(Path(name)))
 
 
 if __name__ == "__main__":

@@ -205,10 +205,10 @@ def test_a_damaged_run_among_good_ones_is_named_and_alone_writes_nothing(tmp_pat
     (data := tmp_path / "data").mkdir()
     (cut := data / "cut.fits").write_bytes(write_run(data / "good.fits").read_bytes()[:4000])
     with pytest.raises(InputError, match=r"cut\.fits.*The other data were analysed"):
-        replay_files(Inputs([data], settings()), tmp_path / "out", None, False, False)
+        replay_files(Inputs([data], settings()), tmp_path / "out")
     assert read_results(tmp_path / "out").runs[0].n_on == 99
     with pytest.raises(InputError, match=r"cut\.fits"):
-        replay_files(Inputs([cut], settings()), tmp_path / "none", None, False, False)
+        replay_files(Inputs([cut], settings()), tmp_path / "none")
     assert not (tmp_path / "none").exists()
 
 

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from flarewatch.cli import analysis, reporting, service, training, unfolding
+from flarewatch.cli import analysis, reporting, service, stacking, training, unfolding
 from flarewatch.data.errors import InputError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (reporting, training, unfolding, analysis, service):
+for module in (reporting, training, unfolding, analysis, stacking, service):
     app.add_typer(module.commands)
 
 

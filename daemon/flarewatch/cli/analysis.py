@@ -75,15 +75,20 @@ def replay(
     notify: Annotated[
         bool, Option("--notify", help="Send the alerts to the webhook, marked as archival.")
     ] = False,
+    jobs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Processes to use; by default, one a core.")
+    ] = None,
 ) -> None:
     """Search recorded events for flares, as the daemon would have."""
     if (out := out or resume) is None:
         raise InputError("there is no folder for the results. Give --out DIR.")
     from flarewatch.workflows.archive import Inputs, replay_files
+    from flarewatch.workflows.replay_workers import usable_cores
 
     settings = _settings(config, model=model, baseline=baseline)
     inputs = Inputs(files, settings, bool(model), target or (), since, until)
-    replay_files(inputs, out, resume, contributions, notify)
+    jobs = jobs or min(usable_cores(), 1)
+    replay_files(inputs, out, resume, contributions=contributions, notify=notify, jobs=jobs)
 
 
 @commands.command()

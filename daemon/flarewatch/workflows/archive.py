@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +11,15 @@ from csea.model import Model
 from flarewatch.config import Config
 from flarewatch.config.targets import catalogue_for
 from flarewatch.data.errors import InputError
+from flarewatch.data.messages import StreamKey
 from flarewatch.data.names import stream_name
-from flarewatch.data.records import Alert
+from flarewatch.data.records import Alert, iso_time
 from flarewatch.engine import Engine
+from flarewatch.engine.accumulation import LeftOut
 from flarewatch.engine.reference import Baseline
 from flarewatch.io.baselines import measure_baselines, read_baselines, write_baselines
 from flarewatch.notices import Notifier, webhook_url
+from flarewatch.notices.wording import moment, rounded
 from flarewatch.results import read_statuses
 from flarewatch.workflows.replay import replay
 from flarewatch.workflows.replay_input import Archive, NoDataError, unused_names
@@ -40,18 +44,24 @@ class Inputs:
     since: str | None = None
     until: str | None = None
 
-    def open(self) -> tuple[Archive, Model | None]:
+    def open(self, past: Past | None = None) -> tuple[Archive, Model | None]:
         config = self.config
         selection = Selection(catalogue_for(config.targets), self.targets, self.since, self.until)
         model = load_model(config.model) if config.model else None
-        archive = Archive(self.files, config, model, selection)
+        archive = Archive(self.files, config, model, selection, past.read_before if past else ())
         for note in archive.check_model(self.model_chosen):
             _warn(note)
         return archive, model
 
 
 def replay_files(
-    inputs: Inputs, out: Path, resume: Path | None, contributions: bool, notify: bool
+    inputs: Inputs,
+    out: Path,
+    resume: Path | None = None,
+    *,
+    contributions: bool = False,
+    notify: bool = False,
+    jobs: int = 1,
 ) -> None:
     config = inputs.config
     if notify and webhook_url(config.notices) is None:
@@ -62,7 +72,7 @@ def replay_files(
         raise InputError(f"{out}: {cause}, which cannot be added to. Give another --out.")
     given = read_baselines(config.baseline) if config.baseline else {}
     stored = (past.baselines if past else {}) | given
-    archive, model = inputs.open()
+    archive, model = inputs.open(past)
     engine = Engine(config, model, stored, keep_events=contributions)
     summary = Summary()
     with archive.explaining():
@@ -74,13 +84,17 @@ def replay_files(
             stored=stored,
             past=past,
             contributions=contributions,
+            jobs=jobs,
         )
 
     statuses = read_statuses(out)
     for warning in unused_names(archive, given, statuses):
         _warn(warning)
-    print(*summary.paragraphs(statuses, resumed=past is not None), sep="\n\n")
-    print(f"\nWrote {summary.written()} to {out}")
+    for paragraph in summary.paragraphs(statuses, resumed=past is not None):
+        print(paragraph, end="\n\n")
+    if repeated := len(archive.progress.repeated):
+        print(f"Passed over {repeated:,} runs or tables that were replayed before")
+    print(f"Wrote {summary.written()} to {out}")
     print(f"For the report, light curves and spectra: flarewatch report {shlex.quote(str(out))}")
     if notify:
         _notify(summary.alerts, config, out)
@@ -89,14 +103,21 @@ def replay_files(
 
 def measure_files(inputs: Inputs, output: Path) -> None:
     archive, model = inputs.open()
+    left_out: dict[StreamKey, list[LeftOut]] = defaultdict(list)
     with archive.explaining():
-        baselines = measure_baselines(archive, inputs.config, model)
+        baselines = measure_baselines(
+            archive, inputs.config, model, lambda key, run: left_out[key].append(run)
+        )
         baselines = {k: b for k, b in baselines.items() if archive.selection.has_target(k.target)}
         if not baselines:
             raise NoDataError("no run has usable live time. See why with `flarewatch replay`.")
     write_baselines(output, baselines)
     for key, baseline in sorted(baselines.items()):
         print(f"{stream_name(*key)}: {_describe_baseline(baseline)}")
+        for run in left_out[key]:
+            name = "the data" if run.run is None else f"run {run.run}"
+            start = moment(iso_time(run.start))
+            print(f"  Left out {name} from {start}, at {rounded(run.ratio)} times the rest's level")
     print(f"Wrote {output}")
     _report_skipped(archive, output)
 
@@ -121,8 +142,8 @@ def _notify(alerts: list[Alert], config: Config, out: Path) -> None:
 
 def _report_skipped(archive: Archive, written: Path) -> None:
     """The rest has been analysed, but a script must not take the results for whole."""
-    if archive.skipped:
-        causes = "\nflarewatch: ".join(map(str, archive.skipped))
+    if archive.progress.skipped:
+        causes = "\nflarewatch: ".join(map(str, archive.progress.skipped))
         raise InputError(f"{causes} The other data were analysed, into {written}")
 
 

@@ -16,7 +16,10 @@ GCN = "gcn.jsonl"
 CONTRIBUTIONS = "contributions.parquet"
 RECORD_FILES = (*(f"{kind}.jsonl" for kind in RECORD_KINDS.values()), GCN)
 
-REPORT_FILES = "report.html", "report/*.html", "night.png", "fluxpoints/*.ecsv", "fluxpoints/*.fits"
+REPORT_FILES = (
+    *("report.html", "report/*.html", "night.png"),
+    *(f"{folder}/*.{kind}" for folder in ("fluxpoints", "stacked") for kind in ("ecsv", "fits")),
+)
 """Made from earlier results, these would be taken for part of the new ones."""
 
 

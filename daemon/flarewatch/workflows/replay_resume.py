@@ -1,5 +1,6 @@
 """What one replay leaves for the next: the streams' state and history."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +17,14 @@ from flarewatch.workflows.replay_folder import record_sizes
 
 BASELINES = "learned-baselines.json"
 FORMAT_1_STATE = "state.msgpack"
-SIZES = "record sizes"
+REPLAY_NOTE = "replay"
+
+History = dict[StreamKey, dict[str, bytes]]
+
+
+class _Note(msgspec.Struct, forbid_unknown_fields=True):
+    sizes: dict[str, int]
+    read: list[str]
 
 
 class _Format1(msgspec.Struct):
@@ -30,22 +38,26 @@ class Past:
     Attributes:
         baselines: Of results without a state, as release 0.1.0 wrote them.
         sizes: Of the record files that the state accounts for. None unless a replay wrote them.
+        read_before: The labels of the tables and runs that the state accounts for.
     """
 
     path: Path
     streams: list[StoredStream] = field(default_factory=list)
     baselines: dict[StreamKey, Baseline] = field(default_factory=dict)
     sizes: dict[str, int] | None = None
+    read_before: frozenset[str] = frozenset()
 
     @classmethod
     def read(cls, path: Path) -> "Past":
         """From a replay's results, the `output` of a daemon that watches a folder, or a backup."""
         if (state := StateFile(path if path.is_file() else path / STATE)).path.exists():
-            sizes = None
-            if noted := state.notes().get(SIZES):
-                present = record_sizes(state.path.parent)
-                sizes = {k: min(n, present[k]) for k, n in msgspec.json.decode(noted).items()}
-            return cls(path, state.streams(), sizes=sizes)
+            if REPLAY_NOTE not in (notes := state.notes()):
+                return cls(path, state.streams())
+            with naming(state.path, msgspec.DecodeError):
+                note = msgspec.json.decode(notes[REPLAY_NOTE], type=_Note)
+            present = record_sizes(state.path.parent)
+            sizes = {name: min(size, note.sizes.get(name, 0)) for name, size in present.items()}
+            return cls(path, state.streams(), sizes=sizes, read_before=frozenset(note.read))
         if (path / FORMAT_1_STATE).exists():
             with naming(path / FORMAT_1_STATE, msgspec.DecodeError):
                 saved = msgspec.msgpack.decode((path / FORMAT_1_STATE).read_bytes(), type=_Format1)
@@ -60,22 +72,27 @@ class Past:
     def lies_in(self, folder: Path) -> bool:
         return self.path.resolve() in (folder.resolve(), folder.resolve() / STATE)
 
-    def restore(self, engine: Engine) -> list[tuple[StreamKey, str, bytes | None]]:
-        """Returns the history, under the keys that the engine now gives its streams."""
-        history: list[tuple[StreamKey, str, bytes | None]] = []
+    def restore(self, engine: Engine) -> History:
         with naming(self.path):
-            for stream in self.streams:
-                key = engine.restore(stream.snapshot, stream.history)
-                history += [(key, name, chunk) for name, chunk in stream.history.items()]
-        return history
+            return {engine.restore(s.snapshot, s.history): dict(s.history) for s in self.streams}
+
+
+def update_history(history: History, engine: Engine) -> None:
+    """This comes before any snapshot, which holds what has not been taken."""
+    for key, name, chunk in engine.take_history():
+        if chunk is None:
+            history.get(key, {}).pop(name, None)
+        else:
+            history.setdefault(key, {})[name] = chunk
 
 
 def save_state(
-    folder: Path,
-    engine: Engine,
-    history: list[tuple[StreamKey, str, bytes | None]],
-    sizes: dict[str, int],
+    folder: Path, engine: Engine, history: History, sizes: dict[str, int], read: Iterable[str]
 ) -> None:
-    history = history + engine.take_history()  # before the snapshots, which hold what is not taken
-    snapshots = {key: engine.snapshot(key) for key in engine.stored_keys}
-    StateFile(folder / STATE).write(snapshots, history, {SIZES: msgspec.json.encode(sizes)})
+    update_history(history, engine)
+    keys = sorted(engine.stored_keys)
+    StateFile(folder / STATE).write(
+        {key: engine.snapshot(key) for key in keys},
+        [(key, *chunk) for key in keys for chunk in sorted(history.get(key, {}).items())],
+        {REPLAY_NOTE: msgspec.json.encode(_Note(sizes, sorted(read)))},
+    )

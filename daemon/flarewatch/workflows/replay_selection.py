@@ -79,6 +79,9 @@ class Selection:
         in_field = self._catalogue.within(run.pointing_ra, run.pointing_dec, FIELD_RADIUS)
         return any(self.has_target(source.name) for source in in_field)
 
+    def holds_whole(self, run: RunStart, stop: float) -> bool:
+        return self.may_hold(run) and self._since <= run.start and stop <= self._until
+
     def apply(self, messages: Iterable[Message]) -> Iterator[Message]:
         """A run that straddles `since` or `until` is cut there."""
         if not self.narrows:

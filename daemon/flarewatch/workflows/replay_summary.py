@@ -3,92 +3,111 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from csea.counts import li_ma_significance
-from flarewatch.data.crab import CRAB_FLUX
 from flarewatch.data.messages import StreamKey
 from flarewatch.data.names import one_line, stream_name
-from flarewatch.data.records import RECORD_KINDS, Alert, Record, Run, Status, Window
-from flarewatch.notices.wording import describe, headline, rounded, with_error
+from flarewatch.data.records import RECORD_KINDS, Alert, Night, Record, Run, Status, Window
+from flarewatch.notices.wording import brightness, describe, headline, level, live_time
+from flarewatch.report.sources import DETECTION, combined
+from flarewatch.report.summary import baseline_text, counted
 
 MAX_LISTED = 30
-DETECTION = 5.0  # sigma
 
-ORIGINS = {
-    "catalogue": "from the catalogue; `flarewatch sources` shows it",
-    "learned": "learned from this stream's own history",
-    "stored": "stored",
-    "configured": "configured",
-}
+FEW_STREAMS = 3
+"""Up to so many are all described in full. Of more, one without a signal gets a line."""
 
 
 @dataclass
-class StreamTotals:
-    """The sums of one stream's runs, and its episodes' alerts."""
+class StreamSummary:
+    """One stream's nights and episodes, and how its windows were judged."""
 
-    livetime: float = 0.0
-    n_on: int = 0
-    n_off: int = 0
-    background: float = 0.0
-    fluence: float = 0.0  # cm-2 above 1 TeV, in `flux_time` seconds
-    fluence_variance: float = 0.0
-    flux_time: float = 0.0
+    key: StreamKey
+    nights: dict[str, Night] = field(default_factory=dict)
+    runs: list[Run] = field(default_factory=list)  # only until there is a night's record
     unusable: Counter[str] = field(default_factory=Counter)
-    windows: int = 0
-    unreferenced_windows: int = 0
+    has_reference: Counter[bool] = field(default_factory=Counter)
     latest: Window | None = None
     episodes: dict[str, list[Alert]] = field(default_factory=lambda: defaultdict(list))
 
-    def add_run(self, run: Run) -> None:
-        if not run.livetime:
-            self.unusable[next(iter(run.quality), "no live time")] += 1
-        self.livetime += run.livetime
-        self.n_on += run.n_on
-        self.n_off += run.n_off
-        self.background += run.n_on - run.excess
-        if run.flux is not None and run.flux_error is not None:
-            self.fluence += run.flux * run.livetime
-            self.fluence_variance += (run.flux_error * run.livetime) ** 2
-            self.flux_time += run.livetime
+    def update(self, record: Record) -> None:
+        match record:
+            case Alert():
+                self.episodes[record.episode].append(record)
+            case Night():
+                self.nights[record.id] = record
+            case Run() if not record.livetime:
+                self.unusable[record.note or "no live time"] += 1
+            case Run():
+                self.runs += [] if self.nights else [record]
+            case Window():
+                self.has_reference[_has_reference(record)] += 1
+                self.latest = record
+
+    @cached_property
+    def total(self) -> Window | None:
+        records = [record for record in self.nights.values() if record.livetime] or self.runs
+        return combined(records) if records else None
 
     @property
     def flares(self) -> int:
         return sum(alerts[-1].type != "retraction" for alerts in self.episodes.values())
 
     @property
-    def significance(self) -> float | None:
-        if not self.n_off or self.background <= 0:
-            return None
-        return li_ma_significance(self.n_on, self.n_off, self.background / self.n_off)
+    def significance(self) -> float:
+        return (self.total.significance if self.total else None) or 0.0
 
     @property
-    def rank(self) -> tuple[bool, bool, float]:
-        return not self.flares, not self.livetime, -(self.significance or 0)
+    def rank(self) -> tuple[bool, bool, float, StreamKey]:
+        return not self.flares, self.total is None, -self.significance, self.key
 
-    def verdict(self) -> str:
+    def heading(self) -> str:
         """After the last file no stream is observing, so its last window gives the state."""
-        if self.latest is None:
-            return "not analysed"
-        state: str = self.latest.state
-        if state in ("learning", "quiet") and not _has_reference(self.latest):
-            state = "not judged, for want of a reference"
+        state = "not analysed"
+        if (latest := self.latest) is not None:
+            unjudged = latest.state in ("learning", "quiet") and not _has_reference(latest)
+            state = "not judged, for want of a reference" if unjudged else latest.state
         if self.flares and state != "flaring":
-            return f"{self.flares} flare{'s' * (self.flares > 1)}, at the end {state}"
-        return state
+            state = f"{counted(self.flares, 'flare')}, at the end {state}"
+        watched = live_time(self.total.livetime if self.total else 0)
+        return f"{stream_name(*self.key)}: {state}; {watched} of live time"
 
-    def measurement(self) -> str:
-        sigma = self.significance
-        if sigma is None:
-            text = f"{self.n_on:,} ON events and no OFF events"
-        elif sigma < DETECTION:
-            return f"not detected ({sigma:.1f} sigma)"
-        else:
-            text = f"detected at {sigma:.1f} sigma"
-        if self.flux_time:
-            flux, error = self.fluence / self.flux_time, self.fluence_variance**0.5 / self.flux_time
-            text += f"; mean flux {with_error(flux, error)} cm-2 s-1 above 1 TeV"
-            text += f" ({rounded(flux / CRAB_FLUX)} Crab)"
-        return text
+    def signal(self) -> str:
+        if (total := self.total) is None:
+            return ""
+        if total.significance is None:
+            return f"no OFF events; on average {level(total)}"
+        verdict = "detected at" if total.significance >= DETECTION else "not detected,"
+        return f"{verdict} {total.significance:.1f} sigma; on average {level(total)}"
+
+    def reference(self) -> str:
+        if self.latest is None:
+            return ""
+        if not _has_reference(self.latest):
+            return "none from other data, so a source that was bright throughout is missed"
+        share = self.has_reference[False] / self.has_reference.total()
+        lacking = f"; {max(share, 0.01):.0%} of the windows had none yet" if share else ""
+        return baseline_text(self.latest.baseline) + lacking
+
+    def paragraph(self, status: Status | None) -> str:
+        reasons = [status.reason if status else None, *(self.latest.quality if self.latest else [])]
+        dropped = status.dropped if status else {}
+        facts = {
+            "Signal": self.signal(),
+            "Baseline": self.reference(),
+            "Reason": "; ".join(dict.fromkeys(filter(None, reasons))),
+            "Unusable": self._unusable(),
+            "Dropped": ", ".join(f"{count:,} {why}" for why, count in dropped.items()),
+        }
+        lines = (one_line(f"  {label + ':':<12}{text}") for label, text in facts.items() if text)
+        return "\n".join([self.heading(), *lines])
+
+    def line(self, status: Status | None) -> str:
+        problem = self._unusable() or (status.reason if status else None)
+        return one_line("; ".join(filter(None, [self.heading(), self.signal(), problem])))
+
+    def _unusable(self) -> str:
+        return "; ".join(f"{counted(n, 'run')}: {why}" for why, n in self.unusable.most_common(3))
 
 
 class Summary:
@@ -97,45 +116,42 @@ class Summary:
     def __init__(self) -> None:
         self.alerts: list[Alert] = []
         self._counts: Counter[type[Record]] = Counter()
-        self._streams: dict[StreamKey, StreamTotals] = defaultdict(StreamTotals)
+        self._streams: dict[StreamKey, StreamSummary] = {}
 
     def update(self, record: Record) -> None:
-        totals = self._streams[StreamKey(record.telescope, record.target)]
         self._counts[type(record)] += 1
+        self._stream(StreamKey(record.telescope, record.target)).update(record)
         if isinstance(record, Alert):
             self.alerts.append(record)
-            totals.episodes[record.episode].append(record)
-        elif type(record) is Run:
-            totals.add_run(record)
-        elif type(record) is Window:
-            totals.windows += 1
-            totals.unreferenced_windows += not _has_reference(record)
-            totals.latest = record
 
     def written(self) -> str:
-        counts = ((self._counts[kind], name) for kind, name in RECORD_KINDS.items())
-        return ", ".join(
-            f"{count:,} {name.removesuffix('s') if count == 1 else name}"
-            for count, name in counts
-            if count or name == "alerts"
-        )
+        counts = ((self._counts[kind], name[:-1]) for kind, name in RECORD_KINDS.items())
+        return ", ".join(counted(count, name) for count, name in counts if count or name == "alert")
 
     def paragraphs(
         self, statuses: Mapping[StreamKey, Status], resumed: bool = False
     ) -> Iterator[str]:
         """With `resumed`, streams of which nothing new is known are left out."""
-        keys = sorted(self._streams if resumed else {*self._streams, *statuses})
-        keys.sort(key=lambda key: self._streams[key].rank)
-        episodes = [alerts for key in keys for alerts in self._streams[key].episodes.values()]
+        keys = list(self._streams) if resumed else {*self._streams, *statuses}
+        streams = sorted(map(self._stream, keys), key=lambda stream: stream.rank)
+        episodes = [alerts for stream in streams for alerts in stream.episodes.values()]
         for first, *later in episodes[:MAX_LISTED]:
-            news = (one_line(f"{headline(alert)}: {alert.reason}") for alert in later)
-            yield "\n".join([describe(first), *news])
+            yield "\n".join([describe(first), *map(_news, later)])
         if len(episodes) > MAX_LISTED:
             yield f"... and {len(episodes) - MAX_LISTED} more episodes, in alerts.jsonl"
-        for key in keys[:MAX_LISTED]:
-            yield _describe(key, self._streams[key], statuses.get(key))
-        if len(keys) > MAX_LISTED:
-            yield f"... and {len(keys) - MAX_LISTED} more streams, in summary.json"
+        lines = []
+        for stream in streams[:MAX_LISTED]:
+            if stream.flares or stream.significance >= DETECTION or len(streams) <= FEW_STREAMS:
+                yield stream.paragraph(statuses.get(stream.key))
+            else:
+                lines.append(stream.line(statuses.get(stream.key)))
+        if len(streams) > MAX_LISTED:
+            lines.append(f"... and {len(streams) - MAX_LISTED} more streams, in summary.json")
+        if lines:
+            yield "\n".join(lines)
+
+    def _stream(self, key: StreamKey) -> StreamSummary:
+        return self._streams.get(key) or self._streams.setdefault(key, StreamSummary(key))
 
 
 def _has_reference(window: Window) -> bool:
@@ -146,27 +162,6 @@ def _has_reference(window: Window) -> bool:
     return baseline.origin != "learned" or bool(baseline.nights)
 
 
-def _describe(key: StreamKey, totals: StreamTotals, status: Status | None) -> str:
-    facts, latest = {}, totals.latest
-    if totals.livetime:
-        facts["Signal"] = totals.measurement()
-    if latest and latest.baseline and _has_reference(latest):
-        facts["Baseline"] = ORIGINS[latest.baseline.origin]
-        if latest.baseline.origin == "catalogue" and not latest.baseline.flux:
-            facts["Baseline"] = "zero, since no TeV source is listed at this position"
-        if share := totals.unreferenced_windows / totals.windows:
-            facts["Baseline"] += f"; {max(share, 0.01):.0%} of the windows had none yet"
-    elif latest:
-        facts["Baseline"] = "none from other data, so a source that was bright throughout is missed"
-    reasons = [status.reason if status else None, *(latest.quality if latest else [])]
-    facts["Reason"] = "; ".join(filter(None, reasons))
-    facts["Unusable"] = "; ".join(
-        f"{count} run{'s' * (count > 1)}: {why}" for why, count in totals.unusable.most_common(3)
-    )
-    if status:
-        facts["Dropped"] = ", ".join(f"{count:,} {why}" for why, count in status.dropped.items())
-    heading = (
-        f"{stream_name(*key)}: {totals.verdict()}; {totals.livetime / 3600:.2f} h of live time"
-    )
-    lines = (one_line(f"  {label + ':':<12}{text}") for label, text in facts.items() if text)
-    return "\n".join([heading, *lines])
+def _news(alert: Alert) -> str:
+    measured = alert.type != "retraction" and alert.livetime > 0
+    return f"{headline(alert)}\n  {one_line(brightness(alert) if measured else alert.reason)}"
