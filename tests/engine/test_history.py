@@ -199,7 +199,7 @@ def test_a_late_run_completes_its_night():
     late = [replace(m, run=99) if hasattr(m, "run") else m for m in night(0.05)]
     records = run(night(0) + night(1, seconds=100) + late, config(FLUX))
     partial, whole = (record for record in night_records(records) if record.night == "2026-01-15")
-    assert partial.id == whole.id and (partial.livetime, whole.livetime) == (300, 600)
+    assert partial.start == whole.start and (partial.livetime, whole.livetime) == (300, 600)
 
 
 def test_a_baseline_leaves_out_and_names_the_runs_that_disagree():

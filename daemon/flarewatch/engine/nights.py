@@ -17,7 +17,7 @@ class NightSum(Struct, dict=True):
     """The runs of one night so far.
 
     Attributes:
-        first: The time that it was first known by, which gives it its name and id.
+        first: The time that it was first known by, which gives it its name.
         runs: The data of its closed runs, the older ones added up.
         observations: Those that are still open.
         published: Whether its record has been given out since it last changed.

@@ -34,7 +34,7 @@ class RecordMaker:
 
     def night(self, measured: Comparison | None, night: NightSum) -> Night:
         fields = self._fields(measured, night.start, night.stop, night.quality)
-        name = self.context.record_id("night", night.first)
+        name = self.context.record_id("night", night.start, night.stop, fields["livetime"])
         return Night(id=name, night=night.name, run=None, dropped=night.dropped, **fields)
 
     def _fields(
