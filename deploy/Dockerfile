@@ -1,9 +1,9 @@
 FROM python:3.11-slim
-COPY pyproject.toml README.md LICENSE /src/
+COPY pyproject.toml requirements.lock README.md LICENSE /src/
 COPY models /src/models
 COPY daemon /src/daemon
-RUN pip install --no-cache-dir /src \
+RUN pip install --no-cache-dir --constraint /src/requirements.lock /src \
     && useradd --system --create-home --home-dir /var/lib/flarewatch flarewatch
 USER flarewatch
-ENV NUMBA_CACHE_DIR=/tmp/numba OPENBLAS_NUM_THREADS=1
+ENV NUMBA_CACHE_DIR=/tmp/numba MPLCONFIGDIR=/tmp/matplotlib OPENBLAS_NUM_THREADS=1
 CMD ["flarewatch", "run", "--config", "/etc/flarewatch/flarewatch.toml"]

@@ -1,9 +1,10 @@
-# Kafka, the daemon, Prometheus and Grafana on one Linux host:
+# Kafka, the daemon, Prometheus, Alertmanager and Grafana on one Linux host:
 #
 #   GRAFANA_PASSWORD=... docker compose -f deploy/compose.yaml up --build
 #
 # All share the host's network and listen on 127.0.0.1 alone, so the configuration files are
-# the same as without containers. Grafana is at http://127.0.0.1:3000, user admin.
+# the same as without containers. Name your pagers in alertmanager/alertmanager.yml first.
+# The live page is at http://127.0.0.1:9464. Grafana is at http://127.0.0.1:3000, user admin.
 name: flarewatch
 
 x-service: &service
@@ -17,10 +18,10 @@ services:
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
-      KAFKA_LISTENERS: PLAINTEXT://127.0.0.1:9092,CONTROLLER://127.0.0.1:9093
+      KAFKA_LISTENERS: PLAINTEXT://127.0.0.1:9092,CONTROLLER://127.0.0.1:9094
       KAFKA_ADVERTISED_LISTENERS: PLAINTEXT://127.0.0.1:9092
       KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
-      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@127.0.0.1:9093
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@127.0.0.1:9094
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
@@ -53,6 +54,18 @@ services:
       - ./prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
 
+  alertmanager:
+    <<: *service
+    image: prom/alertmanager:v0.28.1
+    command:
+      - --config.file=/etc/alertmanager/alertmanager.yml
+      - --storage.path=/alertmanager
+      - --web.listen-address=127.0.0.1:9093
+      - --cluster.listen-address=
+    volumes:
+      - ./alertmanager:/etc/alertmanager:ro
+      - alertmanager:/alertmanager
+
   grafana:
     <<: *service
     image: grafana/grafana:12.1.0
@@ -68,4 +81,5 @@ volumes:
   kafka:
   results:
   prometheus:
+  alertmanager:
   grafana:

@@ -1,31 +1,47 @@
 """Things that go wrong while events keep coming. None may lose or repeat a record."""
 
+import heapq
 import random
 import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from flarewatch.config import load_config
+from flarewatch.data.messages import Events, RunStart
+from flarewatch.service.kafka import client
 from flarewatch.service.kafka.publish import publish
-from flarewatch.simulation import Flare, Night, Source, simulate_night
+from flarewatch.simulation import Field, Flare, Night, Source, simulate_field, simulate_night
 from nights import run, toy_model
-from rig import KINDS, Site, assert_same, by_kind
+from rig import KINDS, Site, assert_same, by_kind, wait_for
 
 PARTITIONS = 2
 SKY_SECONDS_PER_SECOND = 60
 
 
 def endless_sky():
-    """Four streams, which flare in turn every half hour, in one unbroken row of runs."""
+    """Four streams, which flare in turn every half hour, in one unbroken row of runs.
+
+    A fifth telescope sends a whole field, with a burst at a new place each time.
+    """
     for part in range(1000):
         night = Night(runs=4, run_length=440, pause=10, batch=7, first_run=4 * part)
-        night = Night(**vars(night) | {"start": night.start + 1800 * part})
+        night = replace(night, start=night.start + 1800 * part)
         sources = [
             Source(telescope=f"T{i}", flares=[Flare(60, 300, 8)] if i == part % 4 else [])
             for i in range(4)
         ]
-        yield from simulate_night(sources, night, seed=part)
+        burst = Source(flux=0, ra=10 * part % 360, dec=-60.8, flares=[Flare(60, 99, flux=5e-10)])
+        target = Source(f"Field {part}", "Survey", flux=0, ra=burst.ra, dec=-60)
+        field = simulate_field(Field([target, burst]), replace(night, features=False), seed=part)
+        yield from heapq.merge(simulate_night(sources, night, seed=part), field, key=moment)
+
+
+def moment(message):
+    if isinstance(message, Events):
+        return message.time[0] if len(message) else 0
+    return message.start if isinstance(message, RunStart) else message.stop
 
 
 class Ordeal:
@@ -46,7 +62,7 @@ class Ordeal:
 
     def _feed(self):
         for message in endless_sky():
-            if self._enough.wait(7 / 4 / SKY_SECONDS_PER_SECOND):
+            if self._enough.wait(7 / 5 / SKY_SECONDS_PER_SECOND):
                 return
             self._sent.append(message)
             yield message
@@ -83,6 +99,25 @@ class Ordeal:
         self.daemon.kill()
         self.daemon.start()
 
+    def kill_broker_of_cluster(self, broker):
+        """Windows must keep coming while it is away."""
+        self._publishing(self.daemon)
+        broker.kill()
+        began = time.monotonic()
+        time.sleep(2)
+        before = len(self.site.kept()["windows"])
+        self.daemon.wait_for(lambda: len(self.site.kept()["windows"]) > before)
+        self.recoveries.append(time.monotonic() - began)
+        broker.start()
+        with client.admin(self.site.settings) as admin:
+            wait_for(
+                lambda: all(
+                    len(partition["isr_nodes"]) == 3
+                    for topic in admin.describe_topics()
+                    for partition in topic["partitions"]
+                )
+            )
+
     def kill_broker(self, seconds=0):
         self._publishing(self.daemon)
         self._broker.kill()
@@ -112,7 +147,8 @@ class Ordeal:
             if failure is None:
                 self._feeding.result()
                 self.expected = by_kind(run(self._sent, load_config(site.config), toy_model()))
-                assert self.expected["alerts"]
+                triggers = {t for alert in self.expected["alerts"] for t in alert["triggers"]}
+                assert {"field", "likelihood"} <= triggers
                 site.await_published(self.expected, self.daemon)
                 self._check_files()
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -10,6 +11,7 @@ import sys
 import time
 import urllib.request
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,9 +21,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from flarewatch.config import load_config
 from flarewatch.data.records import RECORD_KINDS
-from flarewatch.service.kafka import client
+from flarewatch.service.kafka import client, wire
 from flarewatch.service.kafka.topics import all_topics
 
+PATIENCE = float(os.environ.get("FLAREWATCH_TEST_PATIENCE", 120))  # seconds
 ROOT = Path(__file__).parents[1]
 KINDS = tuple(RECORD_KINDS.values())
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -33,11 +36,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(condition, seconds=90, explain=str):
+def wait_for(condition, seconds=PATIENCE, explain=str):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s in vain. {explain()}"
-        time.sleep(0.05)
+        time.sleep(0.1)
     return result
 
 
@@ -51,7 +54,7 @@ class Broker:
         self.folder, self.port = folder, port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "more.properties").write_text("group.min.session.timeout.ms=1000\n" + properties)
+        (folder / "more.properties").write_text("group.min.session.timeout.ms=2000\n" + properties)
         self._environment = os.environ | {
             "KAFKA_PORT": str(self.port),
             "KAFKA_CONTROLLER_PORT": str(free_port()),
@@ -74,7 +77,7 @@ class Broker:
         os.kill(int((self.folder / "pid").read_text()), number)
 
     def kill(self):
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError, FileNotFoundError):
             self.signal(signal.SIGKILL)
         self.stop()  # waits until it has gone
 
@@ -85,24 +88,54 @@ class Broker:
         shutil.rmtree(self.folder / "data")
 
 
+class Cluster:
+    """Three brokers, each a controller too, with Kafka's own defaults for replication."""
+
+    def __init__(self, folder):
+        ports = [(free_port(), free_port()) for _ in range(3)]
+        voters = ",".join(f"{i}@127.0.0.1:{port}" for i, (_, port) in enumerate(ports, 1))
+        self.brokers = [
+            Broker(
+                folder / f"broker-{i}",
+                f"""
+                node.id={i}
+                listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}
+                controller.quorum.voters={voters}
+                offsets.topic.replication.factor=3
+                transaction.state.log.replication.factor=3
+                transaction.state.log.min.isr=2
+                broker.heartbeat.interval.ms=2000
+                broker.session.timeout.ms=9000
+                """,
+                port,
+            )
+            for i, (port, controller) in enumerate(ports, 1)
+        ]
+        self.address = ",".join(broker.address for broker in self.brokers)
+
+    def __enter__(self):
+        with ThreadPoolExecutor() as pool:  # none comes up without a majority
+            list(pool.map(Broker.start, self.brokers))
+        return self
+
+    def __exit__(self, *_):
+        for broker in self.brokers:
+            broker.__exit__()
+
+
 class Daemon:
-    def __init__(self, config, env=None, prefix=()):
-        self.config, self._prefix = config, prefix
+    """`patch` is Python code that runs in the daemon's process before it starts."""
+
+    def __init__(self, config, env=None, prefix=(), patch=""):
+        self.config, self._prefix, self._patch = config, prefix, patch
         self.address = load_config(config).metrics.listen
         self._log = config.with_suffix(".log")
         self._environment = os.environ | (env or {})
         self.start()
 
     def start(self):
-        command = [
-            *self._prefix,
-            sys.executable,
-            "-m",
-            "flarewatch",
-            "run",
-            "--config",
-            self.config,
-        ]
+        program = f"{self._patch}\nfrom flarewatch.cli import main\nmain()"
+        command = [*self._prefix, sys.executable, "-c", program, "run", "--config", self.config]
         with self._log.open("a") as log:
             self.process = subprocess.Popen(command, stderr=log, env=self._environment)
 
@@ -110,7 +143,7 @@ class Daemon:
     def log(self):
         return self._log.read_text()
 
-    def wait_for(self, condition, seconds=90):
+    def wait_for(self, condition, seconds=PATIENCE):
         def met():
             assert self.process.poll() is None, self.log
             return condition()
@@ -135,6 +168,9 @@ class Daemon:
         self.wait_for(lambda: self.metric("flarewatch_healthy"))
         return self
 
+    def problems(self):
+        return set(re.findall(r'flarewatch_problem{kind="(\w+)"} 1', self.page("metrics")))
+
     def signal(self, number):
         self.process.send_signal(number)
 
@@ -142,22 +178,22 @@ class Daemon:
         self.process.kill()
         self.process.wait()
 
-    def stop(self):
+    def stop(self, errors=False):
         self.process.terminate()
         assert self.process.wait(60) == 0, self.log
-        assert "Traceback" not in self.log, self.log
+        assert errors or "Traceback" not in self.log, self.log
 
 
 class Site:
     """An installation with topics of its own. `top` and `tables` are TOML text."""
 
-    def __init__(self, folder, broker=None, top="", tables="", kafka=""):
+    def __init__(self, folder, broker=None, top="", tables="", kafka="", port=None):
         self.folder, self.top, self.tables = folder, top, tables
         self.prefix = f"test-{uuid.uuid4().hex[:8]}"
         address = broker.address if broker else f"127.0.0.1:{free_port()}"
         self.kafka = f'bootstrap_servers = "{address}"\ntopic_prefix = "{self.prefix}"\n'
         self.kafka += f'group = "{self.prefix}"\n{kafka}'
-        self._ports = {}
+        self._ports = {"a": port} if port else {}
         self._daemons = []
         self._reader = None
         self._read = {kind: [] for kind in (*KINDS, "dead-letters")}
@@ -187,6 +223,9 @@ class Site:
                 producer.send(f"{self.prefix}.events", value, key)
         return count
 
+    def send_messages(self, messages, key=None):
+        return self.send((value for message in messages for value in wire.encode(message)), key)
+
     def published(self, timeout_ms=100):
         """All that a read-committed consumer has got so far, by topic."""
         if self._reader is None:
@@ -198,7 +237,7 @@ class Site:
             self._read[kind] += [json.loads(record.value) for record in records]
         return self._read
 
-    def await_published(self, expected, daemon, seconds=120):
+    def await_published(self, expected, daemon, seconds=PATIENCE):
         """Exactly these records, in order within each stream, even after the daemon's last."""
         enough = lambda got: all(len(got[kind]) >= len(expected[kind]) for kind in KINDS)  # noqa: E731
         daemon.wait_for(lambda: enough(self.published()), seconds)

@@ -97,15 +97,41 @@ def sky_panels():
     ]
 
 
+def long_term_panels():
+    flux, error = chosen("night_flux"), chosen("night_flux_error")
+    nightly = {"flux": flux, "+1 sigma": f"{flux} + {error}", "-1 sigma": f"{flux} - {error}"}
+    significance = {"significance": chosen("night_significance")}
+    return [
+        curves("Latest night: flux above 1 TeV (cm-2 s-1)", "sci", nightly).time_from("30d"),
+        curves("Latest night: significance", "none", significance).time_from("30d"),
+    ]
+
+
+def field_panels():
+    each = "{{target}} ({{telescope}})"
+    peaks = "max by (telescope, target) (flarewatch_field_peak_significance)"
+    finds = "max by (telescope, target) (flarewatch_finds_total)"
+    return [
+        curves(
+            "Highest significance in the latest run's map, before trials", "none", {each: peaks}
+        ),
+        curves("Episodes that the blind search opened", "none", {each: finds}),
+    ]
+
+
 def health_panels():
     events = {
         "used": "sum(rate(flarewatch_events_total[1m]))",
         "{{reason}}": "sum by (reason) (rate(flarewatch_events_dropped_total[1m]))",
         "dead letters": "sum(rate(flarewatch_dead_letters_total[1m]))",
     }
+    health = {
+        "{{instance}}": "flarewatch_healthy",
+        "{{kind}}": "max by (kind) (flarewatch_problem)",
+    }
     memory = 'process_resident_memory_bytes{job="flarewatch"}'
     return [
-        curves("Healthy", "bool", {"{{instance}}": "flarewatch_healthy"}, span=6),
+        curves("Health and problems", "bool", health, span=6),
         curves("Lag", "s", {"{{instance}}": "flarewatch_lag_seconds"}, span=6),
         curves("Events", "hertz", events, span=6),
         curves("Memory", "bytes", {"{{instance}}": memory}, span=6),
@@ -122,7 +148,13 @@ def build():
         .with_variable(variable("telescope", "flarewatch_stream_state"))
         .with_variable(variable("target", 'flarewatch_stream_state{telescope="$telescope"}'))
     )
-    rows = {"All streams": [states()], "$target": sky_panels(), "Health": health_panels()}
+    rows = {
+        "All streams": [states()],
+        "$target": sky_panels(),
+        "$target, night by night": long_term_panels(),
+        "Field search": field_panels(),
+        "Health": health_panels(),
+    }
     for title, panels in rows.items():
         board.with_row(dashboard.Row(title))
         for each in panels:

@@ -62,7 +62,7 @@ tests:
         eval_time: 4m
         exp_alerts:
           - exp_labels: {severity: critical, audience: operator}
-            exp_annotations: {summary: "Flarewatch is stuck or cannot reach its input"}
+            exp_annotations: {summary: "Flarewatch is stuck, cannot reach its input or cannot commit; /healthz says why"}
 
   - interval: 1m
     input_series:
@@ -123,3 +123,56 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, audience: operator}
             exp_annotations: {summary: "The new configuration or model was refused; the next restart may fail"}
+
+  - interval: 1h
+    input_series:
+      - series: 'flarewatch_stream_state{telescope="FACT", target="Mrk 421", state="flaring"}'
+        values: 0 1x3 0x19 1x3
+      - series: 'flarewatch_stream_in_episode{telescope="FACT", target="Mrk 421"}'
+        values: 0 1x30
+    alert_rule_test:
+      - {alertname: Flare, eval_time: 26h, exp_alerts: []}
+
+  - interval: 1m
+    input_series:
+      - series: 'flarewatch_stream_state{telescope="FACT", target="Mrk 421", state="flaring"}'
+        values: 1x9
+      - series: 'flarewatch_stream_event_timestamp_seconds{telescope="FACT", target="Mrk 421"}'
+        values: -90000x9
+    alert_rule_test:
+      - {alertname: Flare, eval_time: 3m, exp_alerts: []}
+      - alertname: FlareInOldData
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {telescope: FACT, target: Mrk 421, severity: warning, audience: operator}
+            exp_annotations: {summary: "Mrk 421 flares in data of FACT that are over a day old"}
+
+  - interval: 1m
+    input_series:
+      - series: 'flarewatch_events_total{telescope="FACT", target="Mrk 421"}'
+        values: 0+600x20
+      - series: 'flarewatch_events_dropped_total{telescope="FACT", target="Mrk 421", reason="gamma cut"}'
+        values: 0+9000x20
+      - series: 'flarewatch_events_dropped_total{telescope="FACT", target="Mrk 421", reason="unusable feature"}'
+        values: 0+2x20
+      - series: 'flarewatch_events_dropped_total{telescope="FACT", target="Mrk 421", reason="clock fault"}'
+        values: _x12 500x8
+    alert_rule_test:
+      - {alertname: EventsDropped, eval_time: 11m, exp_alerts: []}
+      - alertname: EventsDropped
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {telescope: FACT, target: Mrk 421, reason: clock fault, severity: warning, audience: operator}
+            exp_annotations: {summary: "Events of FACT on Mrk 421 are dropped: clock fault"}
+
+  - interval: 1m
+    input_series:
+      - series: 'flarewatch_output_free_bytes'
+        values: 2000000000x9 500000000x9
+    alert_rule_test:
+      - {alertname: DiskFilling, eval_time: 9m, exp_alerts: []}
+      - alertname: DiskFilling
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, audience: operator}
+            exp_annotations: {summary: "Less than 1 GB is left for Flarewatch's result files"}

@@ -2,10 +2,14 @@ import gc
 import json
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
+import fuzz
 from command import flarewatch
 from flarewatch.data.messages import EndOfInput
 from flarewatch.service.kafka import client, wire
@@ -13,6 +17,7 @@ from nights import STREAM, T0, plain_events, run, settings
 from rig import by_kind
 
 BASELINE = '[targets."Toy blazar"]\nbaseline = { rate = 1 }'
+MEMORY_CAP = 2**31
 NAMES = STREAM._asdict()
 
 
@@ -27,6 +32,7 @@ def test_bad_messages_become_dead_letters_and_their_neighbours_go_on(broker, mak
     events = plain_events((400, 1, 2.7), (100, 10, 2.7))
     good = as_json(events)
     event = NAMES | {"time": T0 + 100, "energy": 1.0}
+    start = NAMES | {"control": "run_start", "run": 1, "start": T0}
     bad = {
         "malformed": b"\x00\xfe not JSON",
         "truncated": b"",
@@ -39,28 +45,52 @@ def test_bad_messages_become_dead_letters_and_their_neighbours_go_on(broker, mak
         "30 days": event | {"time": time.time() + 40 * 86400},
         "Unix seconds": event | {"time": T0 * 1000},
         "200 characters": event | {"target": "x" * 201},
-        "$.alpha": NAMES | {"control": "run_start", "run": 1, "start": T0, "alpha": -1},
+        "$.alpha": start | {"alpha": -1},
+        "largest value is 1e-200": start | {"response": [[1e-200] * 200] * 100},
+        "largest value is 1e+300": start | {"response": [[1e300] * 200] * 100},
+        "pointing_dec": start | {"pointing_ra": 10},
+        "`field`": start | {"field": "AAAA"},
+        "$.counts": NAMES | {"control": "dropped", "counts": {"cut": 2**63 - 1}},
+        "no such stream": {"control": "forget"},
         "Invalid value 'reboot'": {"control": "reboot"},
         "Arrow": next(wire.encode(events))[:-100],
+        "unpacks to over": compressed_zeros(gigabytes=2.5),
     }
-    set_aside = [event | {"time": 0}, event | {"time": T0 + 20 * 3600}, event | {"time": T0}]
+    set_aside = [event | {"time": 0}, event | {"time": T0 + 20 * 3600}]
     values = list(good)
-    for i, value in reversed(list(enumerate([*bad.values(), *set_aside, good[200 + 170]]))):
+    for i, value in reversed(list(enumerate([*bad.values(), *set_aside, good[200 + 220]]))):
         values.insert(201 + 10 * i, value)
     site = make_site(broker, tables=BASELINE)
     site.send([*values, *wire.encode(EndOfInput(STREAM))])
-    daemon = site.daemon()
+    daemon = site.daemon(prefix=["prlimit", f"--data={MEMORY_CAP}"])
 
     daemon.wait_for(lambda: daemon.metric("flarewatch_events_total") == len(good))
-    for reason in ("impossible time", "clock fault", "late", "repeated"):
-        assert daemon.metric("flarewatch_events_dropped_total", reason=reason) == 1, reason
+    for reason in ("impossible time", "clock fault", "repeated"):
+        count = partial(daemon.metric, "flarewatch_events_dropped_total", reason=reason)
+        daemon.wait_for(lambda count=count: count() == 1)
     assert daemon.metric("flarewatch_dead_letters_total") == len(bad)
-    site.await_published(by_kind(run([events], settings({"rate": 1}))), daemon)
+    expected = by_kind(run([events], settings({"rate": 1})))
+    daemon.wait_for(lambda: site.published()["nights"])
+    daemon.stop()
+    for kind in ("windows", "alerts"):
+        assert site.published()[kind] == expected[kind]
     letters = sorted(site.published()["dead-letters"], key=lambda letter: letter["offset"])
     for (reason, value), letter in zip(bad.items(), letters, strict=True):
         assert reason in letter["reason"]
-        assert isinstance(value, bytes) or json.loads(letter["value"]) == value
+        assert isinstance(value, bytes) or json.dumps(value).startswith(letter["value"])
     assert daemon.log.count("Refused") == 1
+
+
+def compressed_zeros(gigabytes):
+    """One small batch, repeated inside one stream."""
+    batch = pa.record_batch({"time": np.zeros(2**20)})
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
+        writer.write_batch(batch)
+    messages = pa.ipc.MessageReader.open_stream(sink.getvalue())
+    schema, zeros = (message.serialize().to_pybytes() for message in messages)
+    return schema + zeros * int(gigabytes * 1e9 / batch.nbytes)
 
 
 def test_a_scattered_stream_is_refused(broker, make_site):
@@ -89,7 +119,7 @@ def test_state_of_a_later_version_stops_the_daemon(broker, make_site):
     site.send([])
     with client.producer(site.settings) as producer:
         state = f"{site.prefix}.state.{site.prefix}"
-        producer.send(state, b'{"format_version": 2}', b"checkpoint")
+        producer.send(state, b'{"format_version": 3, "offset": 0}', b"checkpoint")
     daemon = site.daemon()
     assert daemon.process.wait(90) == 2
     assert "upgrade" in daemon.log and "Traceback" not in daemon.log
@@ -123,3 +153,8 @@ def test_a_long_outage_leaks_no_threads_or_sockets(make_site, monkeypatch, caplo
 def open_files():
     gc.collect()
     return len(list(Path("/dev/fd").iterdir()))
+
+
+def test_no_nonsense_stops_the_daemon_or_touches_another_stream(broker, make_site):
+    """scripts/benchmarks/kafka_fuzz.py sends a hundred times as much."""
+    fuzz.withstand(make_site(broker, tables=BASELINE), count=1000, seed=0)

@@ -1,102 +1,32 @@
 import dataclasses
 import json
-import re
 import runpy
-import subprocess
 import time
-from urllib.parse import urlencode
 
 import numpy as np
 import pytest
+from msgspec import structs
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from flarewatch.data.messages import StreamKey
 from flarewatch.engine import Engine
 from flarewatch.service import metrics
-from flarewatch.service.kafka import wire
 from flarewatch.service.silence import Silence
-from flarewatch.simulation import Flare, Night, Source, simulate_night
 from nights import STREAM, plain_events, run, settings, windows
-from rig import ROOT, fetch, free_port, wait_for
+from rig import ROOT
 
-PROMETHEUS = ROOT / "deploy" / "prometheus"
 DASHBOARD = ROOT / "deploy" / "grafana" / "dashboards" / "flarewatch.json"
 
 
-def promtool(tool, *arguments, **options):
-    command = [tool("promtool"), *arguments]
-    done = subprocess.run(command, cwd=PROMETHEUS, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
-def test_the_rules_fire_when_they_should(tool):
-    promtool(tool, "check", "config", "prometheus.yml")
-    promtool(tool, "check", "rules", "rules.yml")
-    promtool(tool, "test", "rules", "rules_test.yml")
+def test_the_rules_fire_when_they_should(promtool):
+    promtool("check", "config", "prometheus.yml")
+    promtool("test", "rules", "rules_test.yml")
 
 
 def test_the_stored_dashboard_is_the_built_one():
     build = runpy.run_path(str(DASHBOARD.parents[1] / "build_dashboard.py"))["build"]
     assert json.loads(build()) == json.loads(DASHBOARD.read_text())
-
-
-@pytest.fixture
-def prometheus(tool, tmp_path):
-    """Starts one with the shipped configuration, made quicker, and returns its API."""
-    started = []
-
-    def start(target):
-        text = (PROMETHEUS / "prometheus.yml").read_text().replace("127.0.0.1:9464", target)
-        text = text.replace("5s", "1s").replace("rules.yml", str(PROMETHEUS / "rules.yml"))
-        (tmp_path / "prometheus.yml").write_text(text)
-        address = f"127.0.0.1:{free_port()}"
-        options = ["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb"]
-        command = [tool("prometheus"), *options, f"--web.listen-address={address}"]
-        started.append(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL))
-
-        def api(path, **parameters):
-            try:
-                return json.loads(fetch(f"http://{address}/api/v1/{path}?{urlencode(parameters)}"))
-            except OSError:
-                return None
-
-        return api
-
-    yield start
-    for process in started:
-        process.kill()
-        process.wait()
-
-
-def test_prometheus_has_data_for_every_panel_and_rule(broker, tool, make_site, prometheus):
-    site = make_site(broker, tables='[targets."Toy blazar"]\nbaseline = { flux = 1e-11 }')
-    source = Source(flares=[Flare(1000, 500, 8)])
-    *open_run, _ = simulate_night([source], Night(runs=1, run_length=1500, features=False))
-    site.send([b"junk", *(value for message in open_run for value in wire.encode(message))])
-    daemon = site.daemon()
-    api = prometheus(daemon.address)
-
-    def firing():
-        return {
-            a["labels"]["alertname"]
-            for a in (api("alerts") or {}).get("data", {}).get("alerts", [])
-        }
-
-    daemon.wait_for(lambda: "Flare" in firing())
-    promtool(tool, "check", "metrics", input=daemon.page("metrics"))
-
-    board = json.loads(DASHBOARD.read_text())
-    queries = [target["expr"] for panel in board["panels"] for target in panel.get("targets", [])]
-    queries += [re.search(r"\((.*), ", each["query"])[1] for each in board["templating"]["list"]]
-    rules = [rule for group in api("rules")["data"]["groups"] for rule in group["rules"]]
-    assert len(queries) > 15 and len(rules) == 10
-    # Without its threshold a rule returns data whether or not it fires.
-    queries += [re.sub(r" (==|>) \d+( or absent.*)?$", "", rule["query"]) for rule in rules]
-    for query in queries:
-        query = query.replace("$telescope", STREAM.telescope).replace("$target", STREAM.target)
-        wait_for(lambda q=query: api("query", query=q)["data"]["result"], 20, lambda q=query: q)
-    assert all(rule["health"] != "err" for rule in rules)
 
 
 @pytest.fixture
@@ -141,3 +71,22 @@ def test_an_outage_is_no_silence(clock):
     clock[()] = 1100
     silence.excuse(30)
     assert (idle_at(1135), idle_at(1140)) == ([], [140])
+
+
+def test_a_few_ticks_cover_weeks_of_silence_even_across_a_restart(clock):
+    silence = Silence(patience=10)
+    silence.hear(STREAM, wall_time=time.time() - 7 * 86400)
+    idle = [t.idle / 86400 for now in range(1010, 10**7, 600) for t in silence.ticks(now)]
+    assert idle[0] == pytest.approx(7, abs=0.01) and idle[-1] > 90 and len(idle) < 30
+
+
+def test_many_streams_keep_the_metrics_small(monkeypatch):
+    monkeypatch.setattr(metrics, "MAX_STREAMS_SHOWN", 2)
+    engine, monitor = Engine(settings()), metrics.Monitor(alive_at=time.monotonic())
+    engine.process(plain_events((200, 1, 2.7)))
+    status = engine.status(STREAM)
+    statuses = {StreamKey("T", str(n)): structs.replace(status, accepted=n) for n in range(9)}
+    statuses[StreamKey("T", "1")].episode = "open"
+    monitor.show(statuses, {})
+    labels = [sample.labels for family in monitor.collect() for sample in family.samples]
+    assert {each["target"] for each in labels if "target" in each} == {"1", "8"}

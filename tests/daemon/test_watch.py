@@ -3,16 +3,23 @@ import resource
 import time
 from datetime import datetime
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pytest
 
 from command import flarewatch
+from flarewatch.data.errors import InputError
+from flarewatch.data.messages import StreamKey
+from flarewatch.data.records import unix_time
 from flarewatch.engine import Engine
+from flarewatch.service import maintenance
+from flarewatch.service.commands import Forget
 from flarewatch.service.result_files import ResultFiles
-from nights import plain_events, run, settings
+from nights import T0, plain_events, run, settings
 from rig import assert_same, by_kind, in_files
 
+QUICK = "from flarewatch.service import watch; watch.SETTLE_SECONDS = 0.3"
 BASELINE = '[targets."Toy blazar"]\nbaseline = { rate = 1 }'
 
 
@@ -38,7 +45,7 @@ def test_files_give_the_records_of_one_unbroken_input(site):
     write_csv(incoming / "a-second.csv", events[200:900])
     write_csv(incoming / "third.csv.part", events[900:])
     (incoming / "broken.csv").write_text("time,energy\nsoon,1\n")
-    daemon = site.daemon()
+    daemon = site.daemon(patch=QUICK)
     daemon.wait_for(lambda: "broken.csv" in daemon.log and daemon.log.count("INFO Read ") == 2)
     daemon.kill()
 
@@ -57,24 +64,73 @@ def test_files_give_the_records_of_one_unbroken_input(site):
     assert daemon.log.count("INFO Read ") == 3
 
 
-def test_a_full_disk_stops_it_and_nothing_is_lost(site):
+def test_late_and_replaced_files_are_read_and_touched_ones_are_not(site):
+    incoming = site.folder / "incoming"
+
+    def write(name, start, rate=1):
+        """Of one size whatever the start."""
+        times = start + np.sort(np.random.default_rng(rate).uniform(0, 600 / rate, 600))
+        rows = "".join(f"{time:.3f},1.5,Toy blazar\n" for time in times)
+        (incoming / name).write_text(f"time,energy,target\n{rows}")
+
+    def accepted(count):
+        daemon.wait_for(lambda: daemon.metric("flarewatch_events_total") == count)
+
+    write("latest.csv", T0 + 1200)
+    daemon = site.daemon(patch=QUICK)
+    accepted(600)
+    write("latest.csv", T0 + 1800)
+    accepted(1200)
+    (incoming / "latest.csv").chmod(0o600)
+    write("overtaken.csv", T0, rate=10)
+    daemon.wait_for(lambda: site.kept()["alerts"])
+    assert unix_time(site.kept()["alerts"][0]["time"]) < T0 + 60
+    assert daemon.log.count("INFO Read ") == 3
+
+    backup = site.folder / "backup.sqlite"
+    assert maintenance.back_up(site.config, backup) == 1
+    with pytest.raises(InputError, match="Stop it first"):
+        maintenance.restore(site.config, backup)
+    before = list(maintenance.list_streams(site.config))
+    maintenance.send(site.config, Forget, StreamKey(target="toyblazar"))
+    daemon.wait_for(lambda: not list(maintenance.list_streams(site.config)))
+    daemon.stop()
+    maintenance.restore(site.config, backup)
+    assert list(maintenance.list_streams(site.config)) == before != []
+
+
+def test_on_a_full_disk_alerts_go_on_and_nothing_is_lost(site):
     """A limit on the size of files refuses writes midway, as a full disk does."""
-    events = plain_events((3000, 1, 2.7))
+    events = plain_events((3000, 1, 2.7), (100, 10, 2.7))
     write_csv(site.folder / "incoming" / "first.csv", events[:1500])
-    daemon = site.daemon()
+    daemon = site.daemon(patch=QUICK)
     daemon.wait_for(lambda: "first.csv" in daemon.log)
     before = site.kept()
     [windows] = site.folder.glob("a-results/*/windows.jsonl")
     size = windows.stat().st_size
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (size * 3 // 2,) * 2)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (size * 3 // 2, -1))
     write_csv(site.folder / "incoming" / "second.csv", events[1500:])
-    assert daemon.process.wait(90) == 2
-    assert "windows.jsonl: cannot be written" in daemon.log and "Traceback" not in daemon.log
+    daemon.wait_for(lambda: "FLARE" in daemon.log and daemon.problems() == {"files"})
     assert windows.stat().st_size == size and site.kept() == before
 
+    daemon.kill()
     daemon.start()
-    daemon.ready().stop()
+    daemon.wait_for(lambda: site.kept()["alerts"])
+    daemon.stop()
     assert_same(site.kept(), until_the_last_event(events))
+
+
+def test_the_oldest_windows_make_room_and_the_light_curve_stays(tmp_path):
+    days = [plain_events((600, 1, 2.7), start=T0 + day * 86400) for day in range(3)]
+    files = ResultFiles(tmp_path)
+    files.add(run(days))
+    files.write()
+    nights = sorted(tmp_path.iterdir())
+    before = [in_files(night) for night in nights]
+    files.trim(sum(path.stat().st_size for path in tmp_path.glob("*/*")) - 1)
+    assert [in_files(night) for night in nights] == [before[0] | {"windows": []}, *before[1:]]
+    files.trim(1)
+    assert in_files(nights[2]) == before[2] and in_files(nights[1])["nights"]
 
 
 def test_nights_part_at_local_noon(tmp_path, monkeypatch):

@@ -1,4 +1,8 @@
 import json
+import socket
+import threading
+import time
+from contextlib import suppress
 
 import pytest
 from msgspec.structs import replace
@@ -6,7 +10,17 @@ from msgspec.structs import replace
 from command import flarewatch
 from flarewatch.config.notices import Notices
 from flarewatch.data.errors import InputError
+from flarewatch.data.records import iso_time
 from flarewatch.notices import Notifier, webhook_url
+from flarewatch.notices.webhook import DeliveryError, Notice, post
+from flarewatch.notices.wording import episode_path
+
+
+@pytest.fixture
+def alert(alert):
+    """Recent enough to be current."""
+    return replace(alert, time=iso_time(time.time() // 60 * 60))
+
 
 ODD_NAME = '<b>&"=1+1'
 
@@ -28,7 +42,7 @@ def test_without_a_webhook_only_the_gcn_notice_is_written(alert, tmp_path):
     with Notifier(Notices(), tmp_path) as notifier:
         notifier.submit(replace(alert, id=f"../{ODD_NAME}", target=ODD_NAME))
     [path] = tmp_path.iterdir()
-    assert path.name.startswith("20270115T080000000-0-initial-")
+    assert "00000-0-initial-" in path.name
     assert json.loads(path.read_text())["event_name"] == ODD_NAME
 
 
@@ -67,7 +81,20 @@ def test_notices_survive_a_restart(receiver, alert, tmp_path):
     assert body["text"].startswith("[ARCHIVAL")
 
 
-def test_what_can_never_be_sent_is_set_aside_and_blocks_nothing(receiver, alert, tmp_path, caplog):
+def test_a_refused_notice_is_tried_again_and_holds_up_only_its_episode(receiver, alert, tmp_path):
+    receiver.usual_answer = 503
+    with Notifier(Notices(webhook=receiver.url), tmp_path) as notifier:
+        notifier.submit(alert)
+        notifier.submit(replace(alert, id="its end", type="end"))
+        notifier.submit(replace(alert, id="another", episode="another", type="retraction"))
+    receiver.requests.queue.clear()
+    receiver.answers, receiver.usual_answer = [400], 200
+    with Notifier(Notices(webhook=receiver.url), tmp_path):
+        assert [receiver.take()[0] for _ in range(4)] == [alert.id, "another", alert.id, "its end"]
+
+
+def test_what_can_never_be_sent_is_set_aside_and_reported(receiver, alert, tmp_path, monkeypatch):
+    monkeypatch.setattr("flarewatch.notices.outbox.REFUSAL_SECONDS", 0)
     (tmp_path / "pending").mkdir()
     (tmp_path / "pending" / "2026.json").write_text('{"format_version": 2}')
     receiver.answers = [400]
@@ -76,7 +103,36 @@ def test_what_can_never_be_sent_is_set_aside_and_blocks_nothing(receiver, alert,
         notifier.submit(replace(alert, id="second", type="end"))
     assert [key for key, _ in receiver.requests.queue] == [alert.id, "second"]
     assert len(list((tmp_path / "refused").iterdir())) == 2
-    assert "format_version" in caplog.text
+    assert "format_version" in notifier.refusals[0] and "HTTP 400" in notifier.refusals[1]
+
+
+def test_the_time_out_holds_for_a_receiver_that_drips(alert):
+    def drip(listener):
+        with listener.accept()[0] as connection, suppress(OSError):
+            connection.sendall(b"HTTP/1.1 200 OK\r\nX: ")
+            for _ in range(1000):
+                connection.sendall(b"x")
+                time.sleep(0.05)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        receiver = threading.Thread(target=drip, args=(listener,), daemon=True)
+        receiver.start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        with pytest.raises(DeliveryError, match="no answer within 1 s"):
+            post(url, Notice(alert=alert, tense="test", created=alert.time), Notices(timeout=1))
+        receiver.join(20)
+        assert not receiver.is_alive(), "the connection was left open"
+
+
+def test_an_old_alert_is_archival_and_each_links_to_its_episode(receiver, alert, tmp_path):
+    old = replace(alert, id="old", time=iso_time(time.time() - 365 * 86400))
+    with Notifier(Notices(webhook=receiver.url), tmp_path, page="https://f.example/") as notifier:
+        notifier.submit(old)
+    body = receiver.take()[1]
+    assert body["tense"] == "archival" and body["text"].startswith("[ARCHIVAL")
+    assert body["link"] == body["page"] == f"https://f.example/{episode_path(old)}"
+    [notice] = tmp_path.glob("*.json")
+    assert json.loads(notice.read_text())["alert_tense"] == "archival"
 
 
 def test_a_name_stays_text_in_chat(receiver, alert, tmp_path):

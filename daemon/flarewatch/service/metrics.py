@@ -136,7 +136,7 @@ class Monitor:
                     )
                 elif isinstance(record, Night):
                     series.night = record
-                elif isinstance(record, Window):
+                elif type(record) is Window:
                     series.published["window"] += 1
                     series.window = record
                     series.window_expiry = time.monotonic() + step + WINDOW_LIFE
@@ -213,6 +213,8 @@ def _streams(shown: Shown) -> Iterator[Metric]:
         if series.published["find"]:
             finds.add_metric(stream, series.published["find"])
     yield from (state, silence, accepted, dropped, windows, alerts, finds)
+    episodes = {stream: float(status.episode is not None) for stream, _, status in shown}
+    yield _gauge_of("stream_in_episode", "1 while an episode is open, also by day", episodes)
     for name, (attribute, meaning) in STATUS_GAUGES.items():
         values = {stream: getattr(status, attribute) for stream, _, status in shown}
         yield _gauge_of(f"stream_{name}", meaning, values)

@@ -59,7 +59,7 @@ class ResultFiles:
                     _append(self._output / night / f"{kind}.jsonl", of_kind, self.maybe_present)
         except InputError:
             self.maybe_present = True
-            bulky = [record for record in self.waiting if isinstance(record, BULKY)]
+            bulky = [record for record in self.waiting if type(record) in BULKY]
             given_up = set(map(id, bulky[:-MAX_WAITING]))
             self.waiting = [record for record in self.waiting if id(record) not in given_up]
             raise
