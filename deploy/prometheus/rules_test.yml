@@ -79,7 +79,7 @@ tests:
   - interval: 1m
     input_series:
       - series: 'flarewatch_dead_letters_total'
-        values: 7x4 8x9
+        values: 0x4 8x9
     alert_rule_test:
       - {alertname: DeadLetters, eval_time: 4m, exp_alerts: []}
       - alertname: DeadLetters

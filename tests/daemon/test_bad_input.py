@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+from kafka import TopicPartition
 
 import fuzz
 from command import flarewatch
+from flarewatch.data.errors import InputError
 from flarewatch.data.messages import EndOfInput
-from flarewatch.service.kafka import client, wire
+from flarewatch.service.kafka import batches, client, wire
+from flarewatch.service.kafka.decoding import Decoder
 from nights import STREAM, T0, plain_events, run, settings
 from rig import by_kind
 
@@ -112,6 +115,20 @@ def test_compressed_input_can_be_read(broker, make_site, codec):
     with client.consumer(site.settings) as consumer:
         consumer.subscribe([f"{site.prefix}.events"])
         assert json.loads(next(consumer).value) == {"padding": "x" * 1000}
+
+
+def test_a_compressed_batch_past_the_limit_is_refused_unread(broker, make_site, monkeypatch):
+    monkeypatch.setattr(batches, "MAX_UNPACKED_BYTES", 2**20)
+    site = make_site(broker)
+    for value in (bytes(2**22), b"the next"):
+        site.send([value], compression_type="zstd")
+    with client.consumer(site.settings) as consumer:
+        consumer.assign([TopicPartition(f"{site.prefix}.events", 0)])
+        records = [next(consumer), next(consumer)]
+    assert [record.value for record in records] == [batches.OVERSIZED, b"the next"]
+    decoder = Decoder([])
+    with pytest.raises(InputError, match="unpacks to over"):
+        decoder.parcels(*decoder.stretches(records[:1]))
 
 
 def test_state_of_a_later_version_stops_the_daemon(broker, make_site):

@@ -23,6 +23,7 @@ from kafka.net.compat import KafkaNetClient
 
 from flarewatch.config.service import Kafka
 from flarewatch.data.errors import InputError
+from flarewatch.service.kafka.batches import limit_unpacking
 
 TIMEOUT_MS = 10_000
 MAX_STATE_BYTES = 90 * 2**20  # just under the largest request that a broker takes
@@ -130,6 +131,7 @@ def admin(settings: Kafka) -> KafkaAdminClient:
 
 
 def consumer(settings: Kafka, **options: Any) -> KafkaConsumer:
+    limit_unpacking()
     options.setdefault("auto_offset_reset", "earliest")
     return _connect(
         KafkaConsumer,

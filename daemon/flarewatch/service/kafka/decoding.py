@@ -19,7 +19,7 @@ from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Events
 from flarewatch.io.readers.events import events_from_table
 from flarewatch.io.readers.mapping import ColumnMap
-from flarewatch.service.kafka import arrow, wire
+from flarewatch.service.kafka import arrow, batches, wire
 from flarewatch.service.kafka.client import KafkaRecord
 
 MAX_MESSAGE_BYTES = 16 * 2**20
@@ -96,6 +96,9 @@ class Decoder:
     def _content(self, value: bytes) -> Any:
         if len(value) > MAX_MESSAGE_BYTES:
             return InputError(f"the message is over {MAX_MESSAGE_BYTES} bytes. Split it.")
+        if value == batches.OVERSIZED:
+            limit = batches.MAX_UNPACKED_BYTES
+            return InputError(f"the batch from here on unpacks to over {limit} bytes. Split it.")
         try:
             return self._decode_event(value)
         except MALFORMED as error:
@@ -116,12 +119,12 @@ class Decoder:
             else:
                 table = self._table_of(stretch.contents)
             table = table.append_column(ORIGIN, pa.array(places))
-            batches = events_from_table(table, features=[*self._features, ORIGIN])
+            streams = events_from_table(table, features=[*self._features, ORIGIN])
         except InputError:
             raise
         except Exception as error:  # Arrow has more types than any reader foresees
             raise _malformed(error) from error
-        return [Parcel(events, events.features.pop(ORIGIN).astype(int)) for events in batches]
+        return [Parcel(events, events.features.pop(ORIGIN).astype(int)) for events in streams]
 
     def _known_columns(self, table: pa.Table) -> pa.Table:
         mapping = ColumnMap(Columns())
