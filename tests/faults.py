@@ -17,6 +17,7 @@ from nights import run, toy_model
 from rig import KINDS, Site, assert_same, by_kind, wait_for
 
 PARTITIONS = 2
+AS_WITH_MANY_STREAMS = "from flarewatch.service.kafka import partition; partition.FEW_STREAMS = 0"
 SKY_SECONDS_PER_SECOND = 60
 
 
@@ -47,7 +48,7 @@ def moment(message):
 class Ordeal:
     """Publishes from entry to exit, and then demands exactly the records of a replay."""
 
-    def __init__(self, folder, broker, session_timeout, seed=0):
+    def __init__(self, folder, broker, session_timeout, seed=0, patch=""):
         toy_model().save(folder / "toy.csea")
         self.site = Site(
             folder,
@@ -58,6 +59,7 @@ class Ordeal:
         )
         self.recoveries = []  # seconds from each restart to its first new window
         self._broker, self._random = broker, random.Random(seed)
+        self._patch = patch
         self._sent, self._enough = [], threading.Event()
 
     def _feed(self):
@@ -68,7 +70,7 @@ class Ordeal:
             yield message
 
     def __enter__(self):
-        self.daemon = self.site.daemon()
+        self.daemon = self.site.daemon(patch=self._patch)
         self._feeding = ThreadPoolExecutor().submit(publish, self._feed(), self.site.settings)
         return self
 

@@ -24,16 +24,16 @@ def test_a_shifter_sees_a_new_alert_and_follows_its_link(broker, tool, make_site
         daemon = site.daemon().ready()
         browser.open(f"http://{daemon.address}/")
         daemon.wait_for(lambda: ODD_NAME in browser.text and "is healthy" in browser.text)
-        assert "J1000" not in browser.text and not browser.value(
+        assert "-304" not in browser.text and not browser.value(
             "!!document.querySelector('[onerror]')"
         )
 
         site.send_messages(messages[11:-1])
         sent = time.monotonic()
-        daemon.wait_for(lambda: "J1000" in browser.text)
+        alert = daemon.wait_for(lambda: webhook.requests)[0][1]
+        daemon.wait_for(lambda: alert["target"] in browser.text)
         print(f"The alert showed {time.monotonic() - sent:.1f} s after its events were sent.")
         look(browser, daemon, tmp_path / "tonight")
-        alert = daemon.wait_for(lambda: webhook.requests)[0][1]
         browser.open(alert["link"])
         daemon.wait_for(lambda: browser.value("location.href") == alert["link"])
         daemon.wait_for(lambda: alert["target"] in browser.text)

@@ -82,7 +82,7 @@ def test_late_and_replaced_files_are_read_and_touched_ones_are_not(site):
     write("latest.csv", T0 + 1800)
     accepted(1200)
     (incoming / "latest.csv").chmod(0o600)
-    write("overtaken.csv", T0, rate=10)
+    write("overtaken.csv", T0, rate=4)
     daemon.wait_for(lambda: site.kept()["alerts"])
     assert unix_time(site.kept()["alerts"][0]["time"]) < T0 + 60
     assert daemon.log.count("INFO Read ") == 3

@@ -30,7 +30,9 @@ log = logging.getLogger(__name__)
 
 RESULT_DELAY = 0.5  # seconds between commits that publish something other than an alert
 STATE_DELAY = 5.0  # between those that only save state
-COMMIT_SHARE = 0.1  # both stretch, so that commits take no more of the time than this
+LONGEST_STATE_DELAY = 30.0
+SAVING_SHARE = 0.05  # that delay stretches, so that saving takes no more of the time than this
+FEW_STREAMS = 30  # so many are saved with every commit; more would hold up its alerts
 MAX_WAITING = 2000
 MAX_UNSAVED_EVENTS = 2_000_000  # the supervisor holds them until they are saved
 
@@ -58,7 +60,7 @@ class Partition:
 
     Attributes:
         offset: Of the next record.
-        published: Results of the records before this offset were published before a restore.
+        published: The results of the records before this offset are out already.
         checkpoint: The last one that is known to be committed.
     """
 
@@ -75,8 +77,7 @@ class Partition:
         self._outgoing: list[Outgoing] = []
         self._strays: set[StreamKey] = set()
         self._events = 0
-        self._last_commit = -math.inf
-        self._commit_cost = 0.0
+        self._last_commit = self._next_saving = -math.inf
         self._alerted = self._holds_alert = False
 
     def stretches(self, records: list[KafkaRecord], decoder: Decoder) -> Iterator[Stretch]:
@@ -171,34 +172,50 @@ class Partition:
 
     @property
     def due(self) -> bool:
-        waiting = len(self._results) + len(self._outgoing)
+        waiting, now = len(self._results) + len(self._outgoing), time.monotonic()
         if waiting > MAX_WAITING or self._holds_alert or self._events > MAX_UNSAVED_EVENTS:
             return True
-        delay = max(
-            RESULT_DELAY if waiting or self._alerted else STATE_DELAY,
-            self._commit_cost / COMMIT_SHARE,
-        )
-        return self.unsaved and time.monotonic() > self._last_commit + min(delay, 2 * STATE_DELAY)
+        if waiting or self._alerted:
+            return now > self._last_commit + RESULT_DELAY
+        return self.unsaved and now > self._next_saving
 
     def transaction(self, group: ConsumerGroupMetadata) -> Transaction:
-        """Freeze what is to be committed."""
+        """Freeze what is to be committed.
+
+        While many streams have changed, results go ahead of their state. A successor then works
+        through the same input again, and publishes only what lies beyond them.
+        """
         self._last_commit = time.monotonic()
         unsaved, home = self._service.supervisor.unsaved, self._topics.home
         telescopes = [name for name in unsaved if home(StreamKey(name)) == self.number]
+        can_wait = (
+            sum(len(unsaved[name].keys) for name in telescopes) > FEW_STREAMS
+            and self._last_commit < self._next_saving
+            and self._events <= MAX_UNSAVED_EVENTS
+            and not self._service.stopping
+        )
         changes, self.inherited = self.inherited, Changes()
-        changes.update(self._service.changes(telescopes))
-        checkpoint = Checkpoint(2, self.offset, 0, self._topics.ids[0], self.published)
+        if can_wait and self.checkpoint is not None:
+            offset, telescopes = self.checkpoint.offset, []
+        else:
+            offset = self.offset
+            changes.update(self._service.changes(telescopes))
+        published = max(self.published, self.offset)
+        checkpoint = Checkpoint(2, offset, 0, self._topics.ids[0], published)
         commit = partial(
             self.writer.commit, checkpoint, changes, self._results, self._outgoing, group
         )
         return Transaction(commit, checkpoint, telescopes, changes)
 
     def committed(self, transaction: Transaction) -> None:
-        self._commit_cost = time.monotonic() - self._last_commit
-        self.checkpoint = transaction.checkpoint
+        self.checkpoint, now = transaction.checkpoint, time.monotonic()
+        if complete := self.checkpoint.offset == self.offset:
+            delay = max(STATE_DELAY, (now - self._last_commit) / SAVING_SHARE)
+            self._next_saving, self._events = now + min(delay, LONGEST_STATE_DELAY), 0
         self._service.supervisor.confirm(transaction.telescopes, transaction.changes)
         self._service.deliver(self._results)
         self._service.outputs.write()
-        self.unsaved = bool(self._results)  # the next checkpoint says that they were delivered
+        # The next checkpoint says that the results were delivered.
+        self.unsaved = bool(self._results) or not complete
         self._alerted, self._holds_alert = self._holds_alert, False
-        self._results, self._outgoing, self._events = [], [], 0
+        self._results, self._outgoing = [], []

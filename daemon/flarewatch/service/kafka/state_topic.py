@@ -34,7 +34,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
         results: How many this transaction published; they lie under "result 0" and up.
         topic_id: Of the events topic. One that is created again has another, and other offsets.
         published: The results of messages before this offset are out. It is ahead of `offset`
-            after a backup has been restored.
+            while many streams wait to be saved, and after a backup has been restored.
     """
 
     format_version: Literal[1, 2]

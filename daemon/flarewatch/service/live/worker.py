@@ -1,13 +1,15 @@
 """Making pages in a process of low priority, since drawing would hold up the engine's thread."""
 
 import os
-import pickle
 import subprocess
 import sys
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import IO, Any
+
+import msgspec
 
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import StreamKey
@@ -39,10 +41,9 @@ class PageWorker:
             deadline.daemon = True
             deadline.start()
             try:
-                pickle.dump((path, statuses), process.stdin)
-                process.stdin.flush()
-                answer = pickle.load(process.stdout)
-            except (OSError, EOFError, ValueError, pickle.PickleError) as error:
+                _send(process.stdin, (path, dict(statuses)))
+                answer = _receive(process.stdout, tuple[bytes, str] | str | None)
+            except (OSError, ValueError, msgspec.DecodeError) as error:
                 self.close()
                 raise InputError("its process ended; the log may say why.") from error
             finally:
@@ -66,10 +67,20 @@ def main() -> None:
     from flarewatch.report.live import LivePages
 
     pages = LivePages(Path(sys.argv[1]))
-    with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
-        while request := pickle.load(sys.stdin.buffer):
+    with suppress(msgspec.DecodeError, BrokenPipeError, KeyboardInterrupt):
+        while request := _receive(sys.stdin.buffer, tuple[str, dict[StreamKey, Status]]):
             try:
-                pickle.dump(pages.get(*request), answers)
+                _send(answers, pages.get(*request))
             except InputError as error:
-                pickle.dump(str(error), answers)
-            answers.flush()
+                _send(answers, str(error))
+
+
+def _send(pipe: IO[bytes], value: object) -> None:
+    packed = msgspec.msgpack.encode(value)
+    pipe.write(len(packed).to_bytes(8) + packed)
+    pipe.flush()
+
+
+def _receive(pipe: IO[bytes], kind: Any) -> Any:
+    """Raises `DecodeError` once the other side has gone."""
+    return msgspec.msgpack.decode(pipe.read(int.from_bytes(pipe.read(8))), type=kind)
