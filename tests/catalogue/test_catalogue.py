@@ -90,6 +90,13 @@ def test_a_configured_target_keeps_its_name_and_the_catalogue_its_facts():
     assert len(catalogue.sources) == len(KNOWN.sources)
 
 
+def test_a_configured_name_outlasts_a_match_by_position():
+    catalogue = catalogue_for({"Crab W1": Target(mute=True)})
+    source = catalogue.identify("crab_w1", CRAB)
+    assert (source.name, source.spectrum) == ("Crab W1", KNOWN.named("Crab").spectrum)
+    assert catalogue.settings(catalogue.spelling("crab_w1", CRAB)).mute
+
+
 def test_a_new_position_is_unlisted_and_has_its_aliases():
     catalogue = catalogue_for(
         {"GRB": Target(ra=10, dec=10, aliases=("ToO 7",)), "Toy": Target(aliases=("Test",))}

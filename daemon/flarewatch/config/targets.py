@@ -65,9 +65,16 @@ class ConfiguredCatalogue(Catalogue):
             self._settings[source_key(name)] = name, target
         super().__init__([*own, *(source for source in known.sources if source not in claimed)])
 
+    def identify(self, name: str, position: tuple[float, float] | None = None) -> Source | None:
+        """A configured name also stays where only the data's position tells which source it is."""
+        name, target = self._settings.get(source_key(name), (name, None))
+        source = super().identify(name, position)
+        if source is None or target is None or self.named(name) is not None:
+            return source
+        return _configured_source(name, target, source)
+
     def spelling(self, name: str, position: tuple[float, float] | None = None) -> str:
-        name = self._settings.get(source_key(name), (name,))[0]
-        return super().spelling(name, position)
+        return super().spelling(self._settings.get(source_key(name), (name,))[0], position)
 
     def settings(self, name: str) -> Target:
         """Those of a target in any of its spellings; the defaults if it has none."""
