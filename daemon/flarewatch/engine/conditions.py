@@ -33,6 +33,7 @@ class Conditions:
         self.usable: Mask = response.matrix.sum(axis=1) > 0
         # How the background should scale from one response to another.
         self.cosmic_rays: Floats = response.matrix @ grid.power_law(grid.TYPICAL_INDEX)
+        self.cosmic_ray_rate = float(self.cosmic_rays.sum())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Conditions) and self.name == other.name

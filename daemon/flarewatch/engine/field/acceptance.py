@@ -26,7 +26,7 @@ _SAMPLE = (OFFSETS[:, None] + RING_WIDTH * np.array([-0.25, 0.25])).reshape(RING
 
 def clear_areas(excluded: Circles) -> Floats:
     """Square degrees of each ring that lie outside these circles."""
-    clear = excluded[abs(excluded.centers) - excluded.radii < RINGS * RING_WIDTH].outside(_SAMPLE)
+    clear = excluded.outside(_SAMPLE)
     return (clear * abs(_SAMPLE)).mean(axis=(1, 2)) * 2 * np.pi * RING_WIDTH
 
 
@@ -42,9 +42,8 @@ class RadialAcceptance(Struct):
     running: Floats = field(default_factory=lambda: np.zeros((2, RINGS)))
     profile: Floats = field(default_factory=lambda: np.zeros((2, RINGS)))
 
-    def update(self, offsets: Floats, exposure: Floats) -> bool:
+    def update(self, counts: Floats, exposure: Floats) -> bool:
         """Take one slice's events away from all sources, and say whether `profile` is new."""
-        counts = np.bincount((offsets / RING_WIDTH).astype(np.intp), minlength=RINGS)[:RINGS]
         self.running = self.running + np.array([counts, exposure])
         renewed = bool(self.running[0].sum() > REFINEMENT * self.profile[0].sum())
         if renewed:

@@ -1,8 +1,9 @@
 """How one source is measured in one field: its regions, and the response that goes with them."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -14,6 +15,7 @@ from flarewatch.engine.conditions import USUAL_OFFSET, Conditions
 from flarewatch.engine.dataset import OnOffDataset
 from flarewatch.engine.field.acceptance import RadialAcceptance
 from flarewatch.engine.field.regions import (
+    MOST_REFLECTED,
     RING_WIDTH,
     Circles,
     Places,
@@ -21,7 +23,7 @@ from flarewatch.engine.field.regions import (
     RingRegion,
 )
 from flarewatch.engine.field.view import SOURCE_CLEARANCE, FieldSettings, FieldSource, FieldView
-from flarewatch.engine.steps import Slice, SliceLikelihood
+from flarewatch.engine.steps import Slice
 
 PROFILE_REACH = 0.6
 """Degrees beyond the offsets in question over which the acceptance is fitted."""
@@ -32,7 +34,7 @@ class Aperture:
     """A source's ON circle and OFF regions.
 
     Attributes:
-        radius: Of the ON circle; the widest, where `point_like` makes it depend on the energy.
+        radius: Of the ON circle; the widest, where it depends on the energy.
         conditions: None where the run has no response across its field, so that the slice's apply.
         exposure: Against that of the run's target, where the conditions do not know the offset.
     """
@@ -42,7 +44,6 @@ class Aperture:
     radius: float
     off: ReflectedRegions | RingRegion
     conditions: Conditions | None
-    point_like: FieldResponse | None
     exposure: float
 
     @classmethod
@@ -70,46 +71,81 @@ class Aperture:
             reach = max(radius, source.exclusion) + RING_WIDTH + PROFILE_REACH
             slope = acceptance.slope(offset - reach, offset + reach)
             off = RingRegion.around(place, radius, source.exclusion, others, slope)
-        point_like = field if field and field.rad_max else None
-        return cls(source, place, radius, off, conditions, point_like, exposure)
+        return cls(source, place, radius, off, conditions, exposure)
 
-    def select(self, places: Places, energy: Floats) -> tuple[Integers, Mask]:
-        """The rows of the events in any region, and which of those lie in the ON circle."""
-        reach = self.radius if isinstance(self.off, ReflectedRegions) else math.inf
-        rows = np.flatnonzero(abs(abs(places) - abs(self.place)) < reach)
-        radius: Floats | float = self.radius
-        if self.point_like is not None:
-            radius = self.point_like.cut_radius(_nominal(self.place), np.log10(energy[rows]))
-        places = places[rows]
-        on = abs(places - self.place) < radius
-        kept = on | self.off.contains(places, radius)
-        return rows[kept], on[kept]
-
-    def measured(
-        self, step: Slice, cell: Integers, on: Mask, likelihood: SliceLikelihood | None
-    ) -> Slice:
-        """The field's slice as this source's own, with the events in its regions."""
-        conditions, alpha = self.conditions or step.dataset.conditions, self.off.alpha
-        cells = len(conditions.usable)
-        on_off = np.bincount(cell + cells * ~on, minlength=2 * cells).reshape(2, cells)
-
-        def filled(field: OnOffDataset) -> OnOffDataset:
-            seconds = field.livetime * self.exposure
-            dataset = OnOffDataset.of_slice(
-                field.start, field.stop, on_off, alpha, seconds, conditions, field.estimated
-            )
-            return structs.replace(
-                dataset,
-                livetime=field.livetime,
-                airmass_seconds=field.airmass_seconds,
-                zenith=field.zenith,
-            )
-
-        late = step.late and filled(step.late)
-        dataset = filled(step.dataset)
-        return replace(
-            step, dataset=dataset, alpha=alpha, late=late, sky=None, likelihood=likelihood
+    def measured(self, field: OnOffDataset, counts: Floats, n_off: int) -> OnOffDataset:
+        """A slice of the whole field as this source's own, with the counts in its regions."""
+        conditions, seconds = self.conditions or field.conditions, field.livetime * self.exposure
+        return structs.replace(
+            field,
+            counts=counts,
+            n_off=float(n_off),
+            background_variance=self.off.alpha**2 * n_off,
+            livetimes={conditions: seconds},
+            cosmic_rays=seconds * conditions.cosmic_ray_rate,
         )
+
+
+class Counted(NamedTuple):
+    """A slice's events in the regions, with one row for each aperture.
+
+    Attributes:
+        classes: Each event's: `ON`, `OFF`, `OUTSIDE` or `UNSAFE`.
+        counts: As in an `OnOffDataset`.
+        totals: The number of events in each class.
+    """
+
+    classes: Integers
+    counts: Floats
+    totals: list[list[int]]
+
+
+class Apertures:
+    """Those of one field, as the arrays in which all are counted at once.
+
+    Attributes:
+        centers: Of each one's ON circle, then of its reflected circles; NaN for none.
+        radii: Of those circles, in each bin of a cut that depends on the energy.
+        rings: The inner radius and the area ratio of each one's ring; 0 for none.
+        sources, exclusions: The centres of the field's sources, and their radii for each ring.
+    """
+
+    def __init__(self, each: list[Aperture], view: FieldView, sources: Places) -> None:
+        self.each, self.sources = each, sources
+        self._cut = view.response if view.response and view.response.rad_max else None
+        bins = len(self._cut.rad_max_edges) + 1 if self._cut else 1
+        self.centers = np.full((len(each), 1 + MOST_REFLECTED), np.nan, complex)
+        self.radii, self.rings = np.zeros((len(each), bins)), np.zeros((len(each), 2))
+        self.exclusions = np.zeros((len(each), len(sources)))
+        self.alpha = np.array([aperture.off.alpha for aperture in each], float)
+        for n, aperture in enumerate(each):
+            self.centers[n, 0], self.radii[n], off = aperture.place, aperture.radius, aperture.off
+            if self._cut and self._cut.rad_max:
+                self.radii[n] = self._cut.rad_max.nearest(_nominal(aperture.place))
+            if isinstance(off, ReflectedRegions):
+                self.centers[n, 1 : 1 + len(off.centers)] = off.centers
+            else:
+                self.rings[n], self.exclusions[n] = (off.inner, off.area_ratio), off.excluded.radii
+        self._usable_under: Conditions | None = None
+
+    def count(self, step: Slice, places: Places) -> Counted:
+        from flarewatch.engine.field.counting import in_regions
+
+        sky, conditions = step.sky, step.dataset.conditions
+        assert sky is not None
+        if conditions is not self._usable_under:
+            usable = [(aperture.conditions or conditions).usable for aperture in self.each]
+            self._usable = np.array(usable, bool).reshape(-1, len(conditions.usable))
+            self._usable_under = conditions
+        cell = sky.cell.astype(np.intp, copy=False)
+        cut_bin = np.zeros(len(cell), np.intp)
+        if self._cut is not None:
+            cut_bin = np.searchsorted(self._cut.rad_max_edges, np.log10(sky.energy), side="right")
+        regions = self.centers, self.radii, self.rings, self.sources, self.exclusions
+        classes, counts, totals = in_regions(
+            places, cell, cut_bin, *regions, self._usable, self.alpha
+        )
+        return Counted(classes, counts, totals.tolist())
 
 
 def on_radius(settings: FieldSettings, source: FieldSource, step: Slice) -> float:

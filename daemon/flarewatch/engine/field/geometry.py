@@ -4,8 +4,8 @@ import numpy as np
 
 from csea.arrays import Floats
 from flarewatch.engine.conditions import USUAL_OFFSET
-from flarewatch.engine.field.acceptance import RadialAcceptance, clear_areas
-from flarewatch.engine.field.aperture import Aperture, on_radius
+from flarewatch.engine.field.acceptance import RING_WIDTH, RINGS, RadialAcceptance, clear_areas
+from flarewatch.engine.field.aperture import Aperture, Apertures, on_radius
 from flarewatch.engine.field.regions import Circles, Places
 from flarewatch.engine.field.view import SOURCE_CLEARANCE, FieldSettings, FieldSource, FieldView
 from flarewatch.engine.steps import SkyEvents, Slice
@@ -34,7 +34,7 @@ class FieldGeometry:
         centers = np.array([view.place(source) for source in view.sources], complex)
         self.excluded = Circles(centers, np.array([source.exclusion for source in view.sources]))
         self.cores = Circles(centers, np.full(len(centers), SOURCE_CLEARANCE))
-        self.apertures: list[Aperture] | None = None
+        self.apertures: Apertures | None = None
         self._clear_areas = clear_areas(self.excluded)
         self._safe = view.response and view.response.safe_cells(USUAL_OFFSET)
 
@@ -43,23 +43,26 @@ class FieldGeometry:
         return x + 1j * y
 
     def background(self, step: Slice, places: Places) -> tuple[Floats, Floats]:
-        """The offsets of the usable events away from all sources, and each ring's exposure."""
+        """Each ring's usable events away from all sources, and its exposure."""
+        from flarewatch.engine.field.counting import in_rings
+
         assert step.sky is not None
         trusted = step.dataset.conditions.usable if self._safe is None else self._safe
-        places = places[trusted[step.sky.cell]]
-        return abs(places[self.excluded.outside(places)]), self._clear_areas * step.new.livetime
+        circles = self.excluded.centers, self.excluded.radii
+        counts = in_rings(places, trusted[step.sky.cell], *circles, RING_WIDTH, RINGS)
+        return counts, self._clear_areas * step.new.livetime
 
     def place_apertures(
         self, settings: FieldSettings, step: Slice, acceptance: RadialAcceptance, error: float
-    ) -> list[Aperture]:
+    ) -> Apertures:
         """`error` is that of the pointing. A source must lie in the field in spite of it."""
         made = []
         for n, source in enumerate(self.view.sources):
             if self._in_reach(source, abs(self.excluded.centers[n]), error):
-                others = self.excluded[np.arange(len(self.view.sources)) != n]
+                others = self.excluded.without(n)
                 radius = on_radius(settings, source, step)
                 made.append(Aperture.of(source, self.view, radius, others, acceptance))
-        return [aperture for aperture in made if aperture is not None]
+        return Apertures(list(filter(None, made)), self.view, self.excluded.centers)
 
     def _in_reach(self, source: FieldSource, offset: float, error: float) -> bool:
         wanted = source is self.view.target or source.found

@@ -10,10 +10,10 @@ from flarewatch.data.field import Position
 from flarewatch.data.messages import UNKNOWN, RunStart, StreamKey
 from flarewatch.engine import steps
 from flarewatch.engine.field.acceptance import RadialAcceptance
-from flarewatch.engine.field.aperture import Aperture
+from flarewatch.engine.field.aperture import Aperture, Apertures, Counted
 from flarewatch.engine.field.geometry import FieldGeometry
 from flarewatch.engine.field.pointing import PointingEstimate
-from flarewatch.engine.field.regions import Places
+from flarewatch.engine.field.regions import OFF, ON, OUTSIDE, UNSAFE, Places
 from flarewatch.engine.field.search import FieldSearch, Find
 from flarewatch.engine.field.view import (
     LARGEST_FIELD,
@@ -123,17 +123,19 @@ class FieldObservation(Struct, dict=True):
     ) -> SourceSteps:
         """The slice as each source sees it. One that is new gets its counts since the onset."""
         apertures = self._apertures(settings, geometry, step)
+        counted = apertures.count(step, places)
         sent: SourceSteps = []
-        for aperture in apertures:
+        for n, aperture in enumerate(apertures.each):
             name = aperture.source.name
             if name not in self.measured:
                 sent.append(self._open(settings, aperture.source, step, aperture))
             if find is None or find.name != name:
                 likelihood = search.weigh(aperture.source, step)
-                made = self._cut_one(settings, aperture, step, places, likelihood)
+                made = self._own_steps(settings, aperture, step, counted, n, likelihood)
             else:
-                since, its_places = _since_onset(step, find), geometry.places(find.events)
-                *made, piece = self._cut_one(settings, aperture, since, its_places)
+                since = _since_onset(step, find)
+                whole = apertures.count(since, geometry.places(find.events))
+                *made, piece = self._own_steps(settings, aperture, since, whole, n)
                 assert isinstance(piece, steps.Slice)
                 found = _announcement(settings, find, step.dataset.stop)
                 made.append(replace(found, dataset=piece.dataset, alpha=piece.alpha))
@@ -182,11 +184,11 @@ class FieldObservation(Struct, dict=True):
 
     def _apertures(
         self, settings: FieldSettings, geometry: FieldGeometry, step: steps.Slice
-    ) -> list[Aperture]:
+    ) -> Apertures:
         if geometry.apertures is None:
             error = self.estimate.error
             geometry.apertures = geometry.place_apertures(settings, step, self.acceptance, error)
-            self.problem = self._problem(geometry.view, geometry.apertures)
+            self.problem = self._problem(geometry.view, geometry.apertures.each)
         return geometry.apertures
 
     def _problem(self, view: FieldView, apertures: list[Aperture]) -> str | None:
@@ -198,25 +200,34 @@ class FieldObservation(Struct, dict=True):
         field = f"the field{covered if view.response else ''}"
         return f"the target is {offset:.2f} deg from the pointing, outside {field}"
 
-    def _cut_one(
+    def _own_steps(
         self,
         settings: FieldSettings,
         aperture: Aperture,
         step: steps.Slice,
-        places: Places,
+        counted: Counted,
+        row: int,
         likelihood: steps.SliceLikelihood | None = None,
     ) -> list[steps.Step]:
-        sky, measured = step.sky, self.measured[aperture.source.name]
-        assert sky is not None
-        rows, on = aperture.select(places, sky.energy)
-        safe = (aperture.conditions or step.dataset.conditions).usable[sky.cell[rows]]
-        rows, on = rows[safe], on[safe]
-        measured.outside += len(places) - len(safe)
-        measured.unsafe += len(safe) - len(rows)
-        piece = aperture.measured(step, sky.cell[rows], on, likelihood)
-        if settings.keep_events:
-            return [steps.EventsCounted(sky.time[rows], on, sky.cell[rows]), piece]
-        return [piece]
+        """One source's slice, from its `row` of the counts. Its single events come before it."""
+        totals, counts = counted.totals[row], counted.counts[row]
+        measured = self.measured[aperture.source.name]
+        measured.outside += totals[OUTSIDE]
+        measured.unsafe += totals[UNSAFE]
+        piece = steps.Slice(
+            step.observation,
+            aperture.measured(step.dataset, counts, totals[OFF]),
+            aperture.off.alpha,
+            step.images,
+            late=step.late and aperture.measured(step.late, counts, totals[OFF]),
+            announcement=step.announcement,
+            likelihood=likelihood,
+        )
+        if not settings.keep_events or step.sky is None:
+            return [piece]
+        on, off = (counted.classes[row] == region for region in (ON, OFF))
+        kept = on | off
+        return [steps.EventsCounted(step.sky.time[kept], on[kept], step.sky.cell[kept]), piece]
 
     def _open(
         self,

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from csea.arrays import Floats, Integers, Mask
+from csea.arrays import Floats, Mask
 
 Places = NDArray[np.complex128]
+
+ON, OFF, OUTSIDE, UNSAFE = range(4)
+"""What an event is to a source. The last lies in a region, but at an untrusted energy."""
 
 MOST_REFLECTED = 20
 """More add little precision, and lie farther along any gradient across the field."""
@@ -26,16 +29,17 @@ _SHARES = (np.arange(12)[:, None] + 0.5) / 12
 
 @dataclass(frozen=True, eq=False)
 class Circles:
-    """Parts of the field that are left out."""
+    """Parts of the field that are left out. One with a radius of 0 does not count."""
 
     centers: Places
     radii: Floats
 
-    def __getitem__(self, chosen: Mask | Integers | slice) -> "Circles":
-        return Circles(self.centers[chosen], self.radii[chosen])
+    def without(self, number: int) -> "Circles":
+        return Circles(self.centers, self.radii * (np.arange(len(self.radii)) != number))
 
     def outside(self, places: Places, margin: float = 0.0) -> Mask:
-        return (abs(places[..., None] - self.centers) >= self.radii + margin).all(axis=-1)
+        reach = np.where(self.radii > 0, self.radii + margin, 0)
+        return (abs(places[..., None] - self.centers) >= reach).all(axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +72,6 @@ class ReflectedRegions:
     def alpha(self) -> float:
         return 1 / len(self.centers)
 
-    def contains(self, places: Places, radius: Floats | float) -> Mask:
-        return (abs(places - self.centers[:, None]) < radius).any(axis=0)
-
 
 @dataclass(frozen=True, eq=False)
 class RingRegion:
@@ -81,7 +82,6 @@ class RingRegion:
             energy, the ring's width follows it, so that alpha does not.
     """
 
-    center: complex
     inner: float
     area_ratio: float
     excluded: Circles
@@ -98,19 +98,13 @@ class RingRegion:
         """
         inner = max(radius, clearance)
         ring = _even_points(place, inner, inner + RING_WIDTH)
-        excluded = excluded[abs(excluded.centers - place) < excluded.radii + inner + RING_WIDTH]
-        excluded = excluded[np.argsort(excluded.radii, kind="stable")]
         while (clear := excluded.outside(ring)).mean() < LEAST_CLEAR_RING:
-            excluded = excluded[:-1]
+            crossing = abs(excluded.centers - place) < excluded.radii + inner + RING_WIDTH
+            excluded = excluded.without(int(np.argmax(excluded.radii * crossing)))
         area_ratio = ((inner + RING_WIDTH) ** 2 - inner**2) / radius**2
         on = np.exp(slope * abs(_even_points(place, 0, radius)) ** 2).mean()
         off = (np.exp(slope * abs(ring) ** 2) * clear).mean() * area_ratio
-        return cls(place, inner, area_ratio, excluded, float(on / off))
-
-    def contains(self, places: Places, radius: Floats | float) -> Mask:
-        beyond = abs(places - self.center) ** 2 - self.inner**2
-        in_ring = (beyond >= 0) & (beyond < self.area_ratio * radius**2)
-        return in_ring & self.excluded.outside(places)
+        return cls(inner, area_ratio, excluded, float(on / off))
 
 
 def _even_points(center: complex, inner: float, outer: float) -> Places:
