@@ -48,6 +48,14 @@ def pointing(offset=0.4):
     return TARGET.directional_offset_by(30 * u.deg, offset * u.deg)
 
 
+def even_field(n=3000, seed=0, radius=1.0, at=None):
+    """Arguments of `write_run` for a flat background around the pointing."""
+    rng, at = np.random.default_rng(seed), pointing() if at is None else at
+    turn, offset = rng.uniform(0, 360, n), radius * np.sqrt(rng.random(n))
+    sky = at.directional_offset_by(turn * u.deg, offset * u.deg)
+    return {"sky": sky, "time": np.sort(rng.uniform(0, 1000, n)), "at": at}
+
+
 def write_run(path, responses=None, *, sky=None, time=None, energy=1.0, gti=None, **header):
     """A run of 1,000 s. A header keyword of None is left out."""
     time = TSTART + np.asarray(np.arange(10, 1000, 10.0) if time is None else time)

@@ -7,10 +7,16 @@ import msgspec
 from flarewatch.config import Config
 from flarewatch.data.messages import Events, joined
 from flarewatch.io.readers import read_messages
+from nights import run
 
 
 def read(*paths, features=(), **sections):
     return list(read_messages(paths, msgspec.convert(sections, Config), features))
+
+
+def analysed(*paths, **sections):
+    """The records of these files."""
+    return run(read(*paths, **sections), msgspec.convert(sections, Config))
 
 
 def events_by_stream(messages):

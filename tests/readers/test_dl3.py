@@ -4,7 +4,6 @@ import shutil
 import numpy as np
 import pytest
 from astropy import units as u
-from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.table import Table
 from astropy.time import Time
@@ -14,26 +13,37 @@ from csea import grid
 from csea.response import CELL_EDGES
 from dl3_files import (
     AREA,
+    ENERGY_EDGES,
     TARGET,
     TSTART,
     aeff,
     edisp,
+    even_field,
     pointing,
     response_axes,
     table,
     write_run,
 )
+from flarewatch.config import Config
 from flarewatch.data.errors import InputError
+from flarewatch.data.field import FieldResponse
 from flarewatch.data.messages import RunStart, StreamKey
-from flarewatch.io.readers import sky
-from reading import read
+from flarewatch.data.records import SkyMap
+from flarewatch.io.readers import read_messages
+from nights import alerts, runs
+from reading import analysed, read
 
 ONE_TEV = np.searchsorted(grid.CENTERS, 0)
 
 
 def safe_range(start):
-    rows = np.flatnonzero(start.response.matrix.any(axis=1))
+    rows = np.flatnonzero(start.field.safe_cells(0.4))
     return 10 ** CELL_EDGES[[rows[0], rows[-1] + 1]]
+
+
+def area(start, offset=0.4, radius=None):
+    """In m2, at 1 TeV."""
+    return start.field.matrix(offset, radius)[:, ONE_TEV].sum() / 1e4
 
 
 def starts(messages):
@@ -69,53 +79,84 @@ def test_events_outside_the_good_times_are_counted_and_the_gap_is_announced(tmp_
     assert (stop.stop - start.start, start.live_fraction) == pytest.approx((1000, 0.9))
 
 
-def test_an_even_background_fills_the_regions_in_the_ratio_alpha(tmp_path):
-    rng, n = np.random.default_rng(0), 200_000
-    field = pointing().directional_offset_by(
-        rng.uniform(0, 360, n) * u.deg, 0.6 * np.sqrt(rng.random(n)) * u.deg
-    )
-    path = write_run(tmp_path / "run.fits", sky=field, time=np.linspace(0, 999, n))
-    start, events, _ = read(path)
-    assert events.on.sum() == (field.separation(TARGET).deg < 0.1).sum()
-    assert start.alpha * (~events.on).sum() == pytest.approx(n * (0.1 / 0.6) ** 2, rel=0.02)
-    assert len(events) + events.dropped["outside the regions"] == n
-
-
-@pytest.mark.parametrize("offset", [0.35, 0.4, 0.5, 0.7, 2.0])
-@pytest.mark.parametrize("radius", [0.05, 0.11, 0.2, 0.3])
-def test_off_regions_neither_overlap_nor_touch_the_source(offset, radius):
-    turns = np.append(0, sky.off_angles(offset, radius))
-    centers = SkyCoord(0, 0, unit="deg").directional_offset_by(turns * u.deg, offset * u.deg)
-    apart = centers[:, None].separation(centers).deg
-    assert apart[np.triu_indices(len(turns), 1)].min() > 2 * radius - 1e-3
-    assert apart[0, 1:].min() > radius + sky.SOURCE_CLEARANCE - 1e-3
-
-
 def test_a_rad_max_table_cuts_by_energy_and_sets_the_number_of_regions(tmp_path):
     axes = {"ENERG": ([0.1, 0.2, 1, 100], "TeV"), "THETA": ([0.3, 0.5], "deg")}
     cut = table("RAD_MAX", axes, RAD_MAX=([[0.45, 0.25, 0.1]], "deg"))
+    field, energy = even_field(), np.resize([0.15, 0.5, 2], 3000)
     path = write_run(
-        tmp_path / "run.fits",
-        [aeff(RAD_MAX=None), edisp(), cut],
-        sky=TARGET.directional_offset_by(30 * u.deg, [0.2, 0.2, 0.05] * u.deg),
-        time=[1, 2, 3],
-        energy=[0.5, 2, 3],
+        tmp_path / "run.fits", [aeff(RAD_MAX=None), edisp(), cut], energy=energy, **field
     )
-    start, events, _ = read(path)
-    assert list(events.energy) == [0.5, 3]
-    assert start.alpha == pytest.approx(1 / 3)
+    (run,) = runs(analysed(path))
     # Below 0.2 TeV the ON circle covers the pointing, so those energies have no OFF region.
-    assert 0.2 <= safe_range(start)[0] < 0.23
+    assert run.n_on == (field["sky"].separation(TARGET).deg < np.resize([0, 0.25, 0.1], 3000)).sum()
+    assert run.alpha == pytest.approx(1 / 3)
 
 
-@pytest.mark.parametrize("scale", [1.0, 0.1])
+@pytest.mark.parametrize("scale", [1.0, 0.1, 7])
 def test_the_response_holds_the_area_however_the_dispersion_is_normalised(tmp_path, scale):
     start = read(write_run(tmp_path / "run.fits", [aeff(), edisp(scale)]))[0]
-    column = start.response.matrix[:, ONE_TEV]
-    assert column.sum() == pytest.approx(AREA * 1e4)
+    column = start.field.matrix(0.4)[:, ONE_TEV]
+    assert area(start) == pytest.approx(AREA, rel=1e-3)
     below = (1 / 10 ** grid.CENTERS[ONE_TEV] - 0.9) / 0.2
-    assert column[CELL_EDGES[1:] < 0.01].sum() / column.sum() == pytest.approx(below)
+    assert column[CELL_EDGES[1:] < 0.01].sum() / column.sum() == pytest.approx(below, rel=1e-3)
     assert safe_range(start) == pytest.approx([0.1, 100])
+
+
+@pytest.mark.parametrize("as_sums", [False, True])
+def test_a_dispersion_on_unequal_bins_may_hold_densities_or_sums(tmp_path, as_sums):
+    edges = np.geomspace(0.25, 4, 5)
+    probability = np.array([0.1, 0.4, 0.4, 0.1])
+    matrix = (
+        np.ones((1, 4, 30)) * (probability if as_sums else probability / np.diff(edges))[:, None]
+    )
+    dispersion = table("EDISP", response_axes() | {"MIGRA": (edges, None)}, MATRIX=(matrix, None))
+    column = read(write_run(tmp_path / "run.fits", [aeff(), dispersion]))[0].field.matrix(0.4)[
+        :, ONE_TEV
+    ]
+    half = 0.1 + 0.4 * (10 ** -grid.CENTERS[ONE_TEV] - 0.5) / 0.5
+    assert column[CELL_EDGES[1:] < 0.01].sum() / column.sum() == pytest.approx(half, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "hole", [np.s_[1], np.s_[1, 10], np.s_[:, 8:13], np.s_[0, :12], np.s_[2], np.s_[:, 25:]]
+)
+def test_a_nan_in_a_response_is_bridged_and_not_read_as_zero(tmp_path, hole):
+    axes = response_axes((0, 0.3, 0.6, 0.9))
+    gaussian = {f"SIGMA_{n}": (np.full((3, 30), 0.1), "deg") for n in (1, 2, 3)}
+    gaussian |= {f"AMPL_{n}": (np.zeros((3, 30)), None) for n in (2, 3)}
+    effective_area = aeff((0, 0.3, 0.6, 0.9), HDUCLAS3="FULL-ENCLOSURE", RAD_MAX=None)
+    matrix = np.zeros((3, 30, 20))
+    matrix[..., 9:11] = 5
+    effective_area.data["EFFAREA"][0][hole] = gaussian["SIGMA_1"][0][hole] = np.nan
+    matrix[..., 9][hole] = np.nan
+    migra = {"MIGRA": (np.linspace(0, 2, 21), None)}
+    dispersion = table("EDISP", axes | migra, MATRIX=(matrix.swapaxes(1, 2), None))
+    responses = [effective_area, dispersion, table("PSF", axes, **gaussian)]
+    start = read(write_run(tmp_path / "run.fits", responses))[0]
+    column = start.field.matrix(0.4, 0.1)[:, ONE_TEV] / 1e4
+    assert column.sum() == pytest.approx(AREA * (1 - np.exp(-0.5)), rel=0.005)
+    assert column[CELL_EDGES[1:] < 0.01].sum() / column.sum() == pytest.approx(0.358, abs=0.002)
+
+
+def test_a_background_table_gives_the_rate_in_each_cell(tmp_path):
+    sides = np.linspace(-2, 2, 21), "deg"
+    energy = np.sqrt(ENERGY_EDGES[1:] * ENERGY_EDGES[:-1])
+    per_mev_sr = energy[:, None, None] ** -2.0 * np.ones((20, 20)) * 1e-6 * np.degrees(1) ** 2
+    axes = {"DETX": sides, "DETY": sides, "ENERG": (ENERGY_EDGES, "TeV")}
+    for n, rates in enumerate([per_mev_sr, per_mev_sr.T]):  # as GADF and as CTAO order the axes
+        background = table("BKG", axes, BKG=(rates, "s^-1 MeV^-1 sr^-1"))
+        field = read(write_run(tmp_path / f"{n}.fits", [aeff(), edisp(), background]))[0].field
+        above_1_tev = field.background.at(1.0)[CELL_EDGES[:-1] >= 0].sum()
+        assert above_1_tev == pytest.approx(1 - 1 / 100, rel=0.005)
+
+
+def test_a_field_response_survives_packing(shared_data):
+    field = read(next((shared_data / "hess" / "crab").glob("*.fits.gz")))[0].field
+    again = FieldResponse.unpack(field.packed)
+    assert again.id == field.id and len(field.packed) < 100_000
+    assert np.array_equal(again.matrix(0.7, 0.11), field.matrix(0.7, 0.11))
+    with pytest.raises(ValueError, match="not a field response"):
+        FieldResponse.unpack(field.packed[:-9])
 
 
 def test_safe_range_keywords_round_inwards_to_cell_edges(tmp_path):
@@ -144,8 +185,8 @@ def psf_of(form):
 def test_a_full_enclosure_area_is_corrected_for_containment(tmp_path, form):
     psf, contained = psf_of(form)
     responses = [aeff(HDUCLAS3="FULL-ENCLOSURE", RAD_MAX=None), edisp(), psf]
-    start = read(write_run(tmp_path / "run.fits", responses), selection={"on_radius": 0.2})[0]
-    assert start.response.acceptance[ONE_TEV] == pytest.approx(AREA * 1e4 * contained, rel=1e-3)
+    start = read(write_run(tmp_path / "run.fits", responses))[0]
+    assert area(start, radius=0.2) == pytest.approx(AREA * contained, rel=0.003)
 
 
 @pytest.mark.parametrize(
@@ -161,35 +202,170 @@ def test_an_incomplete_response_is_refused(tmp_path, responses, cause):
         read(write_run(tmp_path / "run.fits", responses))
 
 
-@pytest.mark.parametrize(("offset", "reason"), [(0, "no reflected OFF"), (3, "outside the field")])
-def test_a_target_without_off_regions_makes_the_run_unusable(tmp_path, offset, reason):
-    start, events, _ = read(write_run(tmp_path / "run.fits", at=pointing(offset)))
-    assert reason in start.unusable
-    assert (len(events), events.dropped) == (0, {"unusable run": 99})
+def test_a_drift_scan_is_refused_as_such(tmp_path):
+    with pytest.raises(InputError, match="drift mode"):
+        read(write_run(tmp_path / "run.fits", OBS_MODE="DRIFT", RA_PNT=None, DEC_PNT=None))
 
 
-def test_the_target_is_placed_by_configuration_then_header_then_name(tmp_path):
-    named = write_run(tmp_path / "named.fits")
-    stated = write_run(tmp_path / "stated.fits", RA_OBJ=83.65, DEC_OBJ=22.0)
-    assert read(named)[0].ra == 83.6331
-    assert read(stated)[0].ra == 83.65
-    assert read(stated, targets={"crab nebula": {"ra": 83.6, "dec": 22}})[0].ra == 83.6
-    with pytest.raises(InputError, match=r'\[targets."New source"\]'):
-        read(write_run(tmp_path / "new.fits", OBJECT="New source"))
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ({"time": [], "sky": TARGET}, "no events"),
+        ({"DEADC": 0.0, "TSTOP": TSTART, "gti": [(0, 0)]}, "no good time"),
+        ({"gti": [(86400, 87400)]}, "time reference"),
+        ({"RA_PNT": "NaN"}, "pointing"),
+        ({"RA_PNT": 0.0, "DEC_PNT": 0.0}, "pointing"),
+        ({"RA_PNT": -999.0}, "pointing"),
+        ({"RA_PNT": None}, "pointing"),
+        ({"RA_PNT": 200.0}, "pointing"),
+        (even_field(at=pointing(3)), "outside the field"),
+        ({"OBJECT": "New source"}, '[targets."New source"]'),
+    ],
+)
+def test_an_unusable_run_says_why_and_does_not_stop_the_next(tmp_path, fault, reason):
+    bad = write_run(tmp_path / "bad.fits", **even_field(500) | fault)
+    good = write_run(tmp_path / "good.fits", **even_field(500), OBS_ID=2, MJDREFI=52708)
+    first, *_, last = runs(analysed(bad, good))
+    assert (first.run, first.livetime) == (1, 0) and reason in first.note
+    assert (last.run, last.livetime) == (2, pytest.approx(900))
+
+
+def test_time_at_another_pointing_is_not_live(tmp_path):
+    """The header has the pointing of the first 200 s, which the telescope then left."""
+    early, late = even_field(at=pointing(0.9)), even_field(seed=1)
+    first = early["time"] < 200
+    sky = np.concatenate([early["sky"][first], late["sky"][late["time"] >= 200]])
+    time = np.concatenate([early["time"][first], late["time"][late["time"] >= 200]])
+    moments = np.arange(5, 1000, 10.0)
+    places = pointing(np.where(moments < 200, 0.9, 0.4))
+    readings = {"TIME": TSTART + moments, "RA_PNT": places.ra.deg, "DEC_PNT": places.dec.deg}
+    tables = [aeff(), edisp(), fits.BinTableHDU(Table(readings), name="POINTING")]
+    (run,) = runs(
+        analysed(write_run(tmp_path / "r.fits", tables, sky=sky, time=time, at=pointing(0.9)))
+    )
+    assert run.livetime == pytest.approx(0.9 * 800, abs=5)
+    assert run.n_on == (sky[time >= 200].separation(TARGET).deg < 0.1).sum()
+
+
+@pytest.mark.parametrize(
+    ("header", "targets", "place"),
+    [
+        ({}, {}, ("Crab Nebula", 83.633)),
+        ({"RA_OBJ": 83.65, "DEC_OBJ": 22.0}, {}, ("Crab Nebula", 83.65)),
+        ({"RA_OBJ": 83.65, "DEC_OBJ": 22.0}, {"Crab": {"ra": 83.6, "dec": 22}}, ("Crab", 83.6)),
+        ({"RA_OBJ": 0.0, "DEC_OBJ": 0.0}, {}, ("Crab Nebula", 83.633)),
+        ({"RA_OBJ": 83.63, "DEC_OBJ": 22.01, "OBJECT": "custom"}, {}, ("Crab Nebula", 83.63)),
+        ({"OBJECT": None}, {}, ("Crab Nebula", 83.633)),
+    ],
+)
+def test_the_target_is_placed_by_configuration_then_header_then_name(
+    tmp_path, header, targets, place
+):
+    records = analysed(
+        write_run(tmp_path / "run.fits", **even_field(500), **header), targets=targets
+    )
+    ((source,),) = [record.sources for record in records if isinstance(record, SkyMap)]
+    assert (source.target, source.ra) == (place[0], pytest.approx(place[1], abs=1e-3))
+    assert [run.target for run in runs(records)] == [place[0]]
 
 
 def test_a_sparse_header_is_enough(tmp_path):
     missing = dict.fromkeys(["OBJECT", "TELESCOP", "DEADC", "TSTOP"])
     start, events, _ = read(write_run(tmp_path / "run.fits", LIVETIME=950, ONTIME=1000, **missing))
-    assert (start.stream, start.live_fraction) == (StreamKey("unknown", "Crab"), 0.95)
-    assert events.on.sum() == 99
+    assert (start.stream, start.live_fraction, len(events)) == (StreamKey(), 0.95, 99)
 
 
-def test_energies_follow_their_unit_and_gev_for_tev_is_refused(tmp_path):
+def test_energies_follow_their_unit(tmp_path):
     events = read(write_run(tmp_path / "gev.fits", energy=700.0, unit="GeV"))[1]
     assert events.energy == pytest.approx(0.7)
-    with pytest.raises(InputError, match="probably in GeV"):
-        read(write_run(tmp_path / "wrong.fits", energy=700.0))
+
+
+@pytest.mark.parametrize("n_off_positions", [1, 3])
+@pytest.mark.parametrize("says_so", [{"AL_CUT": 10.0}, {}])
+def test_a_source_dependent_list_counts_its_off_positions(tmp_path, n_off_positions, says_so):
+    turns = np.arange(1200) % (n_off_positions + 1) * 360 / (n_off_positions + 1) * u.deg
+    sky = pointing().directional_offset_by(pointing().position_angle(TARGET) + turns, 0.4 * u.deg)
+    time = np.linspace(0, 999, 1200)
+    records = analysed(
+        write_run(tmp_path / "run.fits", [aeff(**says_so), edisp()], sky=sky, time=time)
+    )
+    (run,) = runs(records)
+    assert (run.alpha, run.excess) == pytest.approx((1 / n_off_positions, 0), abs=1e-6)
+    assert run.n_on + run.n_off == 1200 and not alerts(records)
+
+
+def test_a_source_dependent_list_without_off_events_is_unusable(tmp_path):
+    (run,) = runs(analysed(write_run(tmp_path / "run.fits", [aeff(AL_CUT=10.0), edisp()])))
+    assert run.livetime == 0 and "source-dependent" in run.note
+
+
+def event_types(folder, **second):
+    return (
+        write_run(folder / "a.fits", **even_field(300)),
+        write_run(folder / "b.fits", **even_field(200, seed=1) | second),
+    )
+
+
+def in_one_file(first, second, names):
+    with fits.open(first) as hdus, fits.open(second) as more:
+        fits.HDUList([*hdus, *(more[name] for name in names)]).writeto(first.with_name("both.fits"))
+    return first.with_name("both.fits")
+
+
+@pytest.mark.parametrize(
+    ("tables", "areas"),
+    [(None, 2), (["EVENTS", "EFFECTIVE AREA", "ENERGY DISPERSION"], 2), (["EVENTS"], 1)],
+)
+def test_event_types_add_up_with_their_responses(tmp_path, tables, areas):
+    paths = event_types(tmp_path)
+    start, events, _ = read(*([in_one_file(*paths, tables)] if tables else paths))
+    assert len(events) == 500 and np.all(np.diff(events.time) >= 0)
+    assert area(start) == pytest.approx(areas * AREA, rel=1e-3)
+
+
+def test_event_types_with_different_cuts_are_streams_of_their_own(tmp_path):
+    found = runs(analysed(*event_types(tmp_path, responses=[aeff(RAD_MAX=0.2), edisp()])))
+    assert [(run.telescope, round(run.livetime)) for run in found] == [
+        ("MAGIC type 1", 900),
+        ("MAGIC type 2", 900),
+    ]
+
+
+def test_two_runs_in_one_file_are_both_read(tmp_path):
+    paths = event_types(tmp_path, OBS_ID=2, MJDREFI=52707)
+    found = runs(analysed(in_one_file(*paths, ["EVENTS", "GTI"])))
+    assert [(run.run, round(run.livetime)) for run in found] == [(1, 900), (2, 900)]
+
+
+def test_the_same_showers_under_harder_cuts_count_once(tmp_path):
+    field = even_field(300)
+    loose = write_run(tmp_path / "loose.fits", **field)
+    hard = write_run(tmp_path / "hard.fits", sky=field["sky"][::3], time=field["time"][::3])
+    start, events, _ = read(hard, loose)
+    assert (len(events), events.dropped) == (300, {"repeated": 100})
+    assert area(start) == pytest.approx(AREA, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("second", "names"),
+    [
+        ({"INSTRUME": "II"}, ["MAGIC", "MAGIC II"]),
+        ({"TELLIST": "5", "OBS_ID": 2}, ["MAGIC", "MAGIC 5"]),
+        ({"OBS_ID": 2}, ["MAGIC", "MAGIC array 2"]),
+        ({"INSTRUME": "II", "MJDREFI": 52707}, ["MAGIC", "MAGIC"]),
+    ],
+)
+def test_arrays_that_observe_at_once_are_two_streams(tmp_path, second, names):
+    found = runs(analysed(*event_types(tmp_path, **second)))
+    assert [(run.telescope, round(run.livetime)) for run in found] == [(n, 900) for n in names]
+
+
+def test_a_damaged_file_can_be_skipped(tmp_path):
+    good, bad = event_types(tmp_path, OBS_ID=2, MJDREFI=52707, responses=[aeff()])
+    skipped = []
+    messages = list(read_messages([good, bad], Config(), skip=skipped.append))
+    assert [start.run for start in starts(messages)] == [1]
+    assert len(skipped) == 1 and "b.fits" in str(skipped[0])
 
 
 @pytest.fixture
@@ -220,7 +396,7 @@ def store(tmp_path):
 def test_runs_find_their_responses_through_the_index(store, pattern, runs):
     found = starts(read(*(store.glob(pattern) if pattern else [store])))
     assert [start.run for start in found] == runs
-    assert found[0].response.acceptance[ONE_TEV] == pytest.approx(AREA * 1e4)
+    assert area(found[0]) == pytest.approx(AREA, rel=1e-3)
 
 
 def test_a_lone_response_file_serves_without_an_index(store):
@@ -250,10 +426,3 @@ def test_a_truncated_file_is_refused_beside_a_whole_one(tmp_path, name, kept):
     (tmp_path / name).write_bytes(content[: int(kept * len(content))])
     with pytest.raises(InputError, match=rf"{name}: .*cut short"):
         read(whole, tmp_path / name)
-
-
-def test_fact_runs_have_the_published_on_count(shared_data):
-    messages = read(*(shared_data / "fact-dl3").iterdir())
-    assert len(starts(messages)) == 125
-    assert np.all(np.diff([start.start for start in starts(messages)]) > 0)
-    assert sum(events.on.sum() for events in messages[1::3]) == 691

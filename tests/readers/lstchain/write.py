@@ -2,7 +2,7 @@
 
 Run 2965 has 600 triggers, 0.1 s apart, with the Crab 0.4 deg from the pointing. Trigger n has
 0.2 + n / 1000 TeV. Every tenth is a pedestal. Of the others, those with n divisible by 3 come from
-the Crab, and the rest from the opposite side of the pointing.
+the Crab, and the rest from the opposite side of the pointing. `dl3.fits.gz` has the first alone.
 """
 
 from pathlib import Path
@@ -74,9 +74,9 @@ def write_dl3(name, events, **cut):
 
 showers, parameters = read_data_dl2_to_QTable(dl2)
 showers = showers[showers["event_type"] == 32]
-write_dl3("dl3.fits.gz", showers.copy(), RAD_MAX=0.2)
-
 from_the_crab = (showers["event_id"] - 1) % 3 == 0
+write_dl3("dl3.fits.gz", showers[from_the_crab], RAD_MAX=0.2)
+
 assumed = vstack(
     [fill_reco_altaz_w_expected_pos(showers[s]) for s in (from_the_crab, ~from_the_crab)]
 )

@@ -69,4 +69,6 @@ class FieldGeometry:
         if self.view.response is None:
             return offset < (TARGET_RADIUS if wanted else FIELD_RADIUS - 2 * error)
         area = self.view.response.area
-        return wanted or area.at(offset).sum() >= LEAST_AREA * area.values.sum(axis=1).max()
+        totals = area.values.sum(axis=1)
+        enough = np.interp(offset, area.offsets, totals) >= LEAST_AREA * totals.max()
+        return wanted or bool(enough)

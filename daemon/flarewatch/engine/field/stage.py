@@ -86,6 +86,13 @@ class FieldAnalysis(Struct):
                 maps.append(SkyMap(**heading, episode=alert.episode, alert=alert.id, **drawn[1]))
         return maps
 
+    def join(self, other: "FieldAnalysis", before: "FieldAnalysis") -> None:
+        """Take over what `other`, once a copy of `before`, has learned of fields far from ours."""
+        self.found += other.found[len(before.found) :]
+        for target, sources in other.fed.items():
+            if sources != before.fed.get(target):
+                self._note_fed(target, sources)
+
     def involves(self, target: str) -> bool:
         """Whether this input has left any state here."""
         return target in self.fed or any(o.target == target for o in self.observations)
@@ -146,11 +153,13 @@ class FieldAnalysis(Struct):
     def _sent(
         self, observation: FieldObservation, sent: SourceSteps, records: list[Record]
     ) -> FieldUpdate:
-        """Note which sources the input has now fed."""
         if opened := [name for name, step in sent if isinstance(step, steps.RunOpened)]:
-            before = self.fed.pop(observation.target, [])
-            self.fed[observation.target] = list(dict.fromkeys([*before, *opened]))
+            self._note_fed(observation.target, opened)
         return FieldUpdate(sent, records)
+
+    def _note_fed(self, target: str, sources: list[str]) -> None:
+        """The input that fed a source last comes last."""
+        self.fed[target] = list(dict.fromkeys([*self.fed.pop(target, ()), *sources]))
 
 
 def _heading(

@@ -97,7 +97,8 @@ def kind_of(hdu: Any) -> str | None:
 
 def copy_header(hdu: Any, keys: tuple[str, ...]) -> Header:
     """Only the keywords that are used: parsing all of them is most of the cost of a small file."""
-    return {key: value for key in keys if (value := hdu.header.get(key)) not in (None, "")}
+    present = set(hdu.header).intersection(keys)
+    return {key: value for key in present if (value := hdu.header[key]) not in (None, "")}
 
 
 def copy_table(hdu: Any, keys: tuple[str, ...]) -> Hdu:

@@ -36,8 +36,8 @@ class Labels(NamedTuple):
     @property
     def are_evident(self) -> bool:
         """Whether the directions themselves show that they are assumed positions."""
-        enough = np.count_nonzero(self.off) >= FEWEST_OFF_EVENTS
-        return enough and bool((self.on | self.off).mean() >= 1 - STRAYS)
+        enough = self.on.any() and np.count_nonzero(self.off) >= FEWEST_OFF_EVENTS
+        return bool(enough and (self.on | self.off).mean() >= 1 - STRAYS)
 
 
 def labels(ra: Floats, dec: Floats, target: Position) -> Labels:
