@@ -89,6 +89,7 @@ class FieldAnalysis(Struct):
     def join(self, other: "FieldAnalysis", before: "FieldAnalysis") -> None:
         """Take over what `other`, once a copy of `before`, has learned of fields far from ours."""
         self.found += other.found[len(before.found) :]
+        self.search.join(other.search, before.search)
         for target, sources in other.fed.items():
             if sources != before.fed.get(target):
                 self._note_fed(target, sources)

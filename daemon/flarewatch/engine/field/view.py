@@ -138,8 +138,12 @@ def sources_near(
 ) -> tuple[FieldSource, ...]:
     """The target first. A find gives way to a source that has since been named at its place."""
     sources = {} if target is None else {target.name: target}
-    for known in settings.catalogue.within(*pointing, LARGEST_FIELD):
-        sources.setdefault(known.name, FieldSource.of(known))
+    catalogue, renamed = settings.catalogue, None
+    if target is not None and catalogue.named(target.name) is None:
+        renamed = catalogue.at(target.ra, target.dec)
+    for known in catalogue.within(*pointing, LARGEST_FIELD):
+        if known is not renamed:
+            sources.setdefault(known.name, FieldSource.of(known))
     named = [Position(source.ra, source.dec) for source in sources.values() if not source.extent]
     for source in found:
         is_named = any(at.separation(source.ra, source.dec) < MATCH_RADIUS for at in named)
