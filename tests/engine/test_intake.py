@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from flarewatch.config.targets import Target
-from flarewatch.data.messages import EndOfInput, Events, RunStart, RunStop, Tick
+from flarewatch.data.messages import BadData, EndOfInput, Events, RunStart, RunStop, Tick
 from flarewatch.engine import state, steps
 from flarewatch.engine.context import Context
 from flarewatch.engine.intake import Intake
@@ -21,7 +21,7 @@ def wild_messages(rng):
     sent, number, with_ids, directions = [], 0, rng.random() < 0.5, rng.random() < 0.2
     for _ in range(30):
         wrong = rng.choice([-1, 1]) * 10 ** rng.uniform(0, 5.5) * (rng.random() < 0.25)
-        match rng.choice(["events"] * 6 + ["start", "stop", "tick", "pause", "again"]):
+        match rng.choice(["events"] * 6 + ["start", "stop", "tick", "pause", "again", "bad"]):
             case "events":
                 length = 10 ** rng.uniform(0, 2.5)
                 time = np.sort(rng.uniform(now, now + length, rng.poisson(rate * length))) + wrong
@@ -44,6 +44,8 @@ def wild_messages(rng):
                 )
             case "stop":
                 yield RunStop(STREAM, int(number), now + wrong)
+            case "bad":
+                yield BadData(STREAM, now - 20, now + abs(wrong), "a test")
             case "tick":
                 yield Tick(STREAM, 10 ** rng.uniform(1, 4))
             case "pause":

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from flarewatch.data.errors import InputError
-from flarewatch.data.messages import Events, RunStart, RunStop, StreamKey, Tick, joined
+from flarewatch.data.messages import BadData, Events, RunStart, RunStop, StreamKey, Tick, joined
 from flarewatch.data.records import unix_time
 from flarewatch.engine import Engine
 from flarewatch.simulation import response
@@ -191,6 +191,20 @@ def test_off_events_lost_within_a_slice_are_no_excess():
     events = plain_events((600, 1, 2.7), background=50)
     events = events[events.on | (events.time < T0 + 300.5) | (events.time > T0 + 304)]
     assert not alerts(run([events], settings({"rate": 1})))
+
+
+def test_bad_data_take_the_slices_that_are_still_open():
+    events = plain_events((600, 1, 2.7), (8, 100, 2.7), (300, 1, 2.7), background=0.1)
+    before = events.time < T0 + 608
+    messages = [events[before], BadData(STREAM, T0 + 600, T0 + 608, "a car"), events[~before]]
+    records = run(messages, settings({"rate": 1}))
+    assert not alerts(records) and runs(records)[0].livetime == pytest.approx(900, abs=5)
+
+
+def test_a_lull_after_wrong_time_stamps_does_not_confirm_them():
+    events = plain_events((3000, 0.1, 2.7))
+    wrong = replace(events[:3], time=T0 + 1e7 + np.arange(3.0), event_id=None)
+    assert run([events[:100], wrong, Tick(STREAM, 30), events[100:]]) == run([events])
 
 
 def test_coarse_time_stamps_leave_the_time_between_them_live():

@@ -106,13 +106,17 @@ class Observations(Struct):
     def lender_at(self, time: float) -> Observation | None:
         """The run whose settings serve events outside any run, as after a lost `run_start`.
 
-        A run that is still without events has probably been announced with a wrong time.
+        An open run lends them at any time, since its own or the events' clock may be wrong.
         """
         for run in reversed((*self.closed, *self.open_runs)):
-            waiting = run.name in self.open and run.until == run.start
-            if run.unusable is None and (waiting or abs(time - run.until) < LONGEST_SILENCE):
+            near = run.name in self.open or abs(time - run.until) < LONGEST_SILENCE
+            if near and run.unusable is None:
                 return run
         return None
+
+    def conditions_at(self, time: float) -> Conditions | None:
+        run = self.run_at(time) or self.lender_at(time)
+        return None if run is None else run.conditions
 
     def for_events_at(self, time: float) -> Observation:
         """The open observation for events that begin at this time, made if need be."""

@@ -29,6 +29,7 @@ from flarewatch.engine.intake.slices import OFF, ON, OpenSlice, Rows, add_to_sli
 from flarewatch.engine.intake.watermark import LONGEST_WAIT
 
 MAX_OPEN_RUNS = 8
+TICK_SPACING = 1.3  # the most by which a silence exceeds the last tick's
 MARKER_MISSED = 5.0  # seconds after which an event that has not come again will not
 
 WAIT_FOR_LAGGARDS = 120.0
@@ -97,8 +98,8 @@ class Intake(Struct, dict=True):
                 f"more than {MAX_REMEMBERED} events within a few seconds. Is the clock stuck?"
             )
         observations = self.slicer.observations
-        runs = (*observations.closed, *observations.open_runs)
-        return conditions_for(events, context, runs[-1].conditions if runs else None)
+        of_run = observations.conditions_at(last) or observations.conditions_at(events.time.item(0))
+        return conditions_for(events, context, of_run)
 
     def update(self, context: Context, message: Message) -> list[steps.Step]:
         made = self.slicer.begin(context)
@@ -113,8 +114,7 @@ class Intake(Struct, dict=True):
             case messages.RunStop():
                 self._stop_run(message)
             case messages.BadData():
-                time = max(self.slicer.sliced_until, message.stop)
-                made.append(steps.Disowned(message.start, message.stop, message.reason, time))
+                self._disown(message)
             case messages.Tick():
                 self._fall_silent(message.idle)
             case messages.EndOfInput():
@@ -186,13 +186,33 @@ class Intake(Struct, dict=True):
         has_off = slicer.livetime.has_off or self.sequences.observation(sequence).alpha is not None
         return has_off and sequence.sliced_until < min(end, self.sequences.end_of(sequence))
 
+    def _disown(self, bad: messages.BadData) -> None:
+        """Slices that are still open lose their live time; the later stages see to the others."""
+        sequences, slicer = self.sequences, self.slicer
+        sequences.release_late()
+        for sequence in sequences.open:
+            grid, observation = slicer.grid_of(sequence), sequences.observation(sequence)
+            start = max(grid.start(bad.start), sequence.sliced_until)
+            stop = grid.stop(min(math.nextafter(bad.stop, 0), sequence.front))
+            if start < stop and observation.good_seconds(start, stop) > 0:
+                others = [gap for gap in observation.gaps if gap[1] <= start or gap[0] >= stop]
+                edges = [
+                    start,
+                    stop,
+                    *(t for gap in observation.gaps if gap not in others for t in gap),
+                ]
+                observation.gaps = (*others, (min(edges), max(edges)))
+        time = max(slicer.sliced_until, bad.stop)
+        slicer.steps.append(steps.Disowned(bad.start, bad.stop, bad.reason, time))
+
     def _fall_silent(self, idle: float) -> None:
         """Close what the silence has settled. A backlog that follows is not made late by it."""
         sequences, slicer, self.idle = self.sequences, self.slicer, idle
         lateness = slicer.delays.lateness(slicer.context.analysis.windows.lateness)
         silent = idle - lateness - slicer.delays.patience
         sequences.release_late()
-        if silent > 0:
+        could_resume = any(sequence.confirmed for sequence in sequences.open)
+        if silent > could_resume * slicer.livetime.longest_lull():
             sequences.settle()
         for sequence in sequences.in_time_order():
             if sequence.confirmed:
@@ -243,28 +263,32 @@ class Intake(Struct, dict=True):
             events = events[possible]
         if not len(events):
             return
-        if self.idle:
+        idle, self.idle = self.idle, 0.0
+        if idle:
             # Event time has advanced less than the wall clock: these events were held back.
             ahead = float(events.time[0]) - (self.sequences.now or math.inf)
-            if -NEAR < ahead < self.idle - slicer.context.analysis.windows.lateness:
-                slicer.delays.note_silence(self.idle)
-            self.idle = 0.0
+            if -NEAR < ahead < idle - slicer.context.analysis.windows.lateness:
+                slicer.delays.note_silence(idle)
         cut = slicer.context.analysis.selection.min_gammaness
         batch, row = Batch(events, self.sequences.recent, cut), 0
         while row < len(events):
             time = events.time.item(row)
             if (interval := slicer.coverage.at(time)) is None:
-                row = self._take_timely(batch, row, time)
+                row = self._take_timely(batch, row, time, 0.0 if row else idle)
             else:
                 row = self._take_late(batch, row, time, interval)
 
-    def _take_timely(self, batch: Batch, row: int, time: float) -> int:
+    def _take_timely(self, batch: Batch, row: int, time: float, idle: float) -> int:
         """Count the events from `row` on that need no further decision. Returns the next row."""
         sequences, slicer = self.sequences, self.slicer
         sequence = sequences.find(time)
         if sequence is None:
-            conditions = self._conditions_at(batch.events, time)
+            conditions = batch.conditions(slicer.context, slicer.observations.conditions_at(time))
             sequence = sequences.begin(time, conditions, batch.directions)
+            # A jump is true if the wall clock has made it too. Ticks tell that only roughly.
+            ahead = time - (sequences.now or math.inf)
+            if NEAR < ahead < TICK_SPACING * idle and not sequences.observation(sequence).notes:
+                sequence = sequences.confirm(sequence)
         if sequence.alone_since == math.inf:
             sequence.alone_since = time
         if time >= sequence.due:
@@ -303,8 +327,9 @@ class Intake(Struct, dict=True):
             self.unmatched_since = marker
         self.previous = batch.time.item(end - 1)
 
-        observation = slicer.observations.run_at(time) or Observation("", time, time)
-        observation = observation if observation.run is not None else self._lent(observation)
+        observation = slicer.observations.run_at(time) or Observation(
+            "", time, time, conditions=slicer.observations.conditions_at(time)
+        )
         conditions = slicer.conditions
         if forgotten or conditions is None:
             slicer.dropped.add("late", end - row)
@@ -346,16 +371,6 @@ class Intake(Struct, dict=True):
             if sequence is not None:
                 on, off = sequence.newest
                 sequence.newest = [max(on, piece.last[ON]), max(off, piece.last[OFF])]
-
-    def _lent(self, observation: Observation) -> Observation:
-        lender = self.slicer.observations.lender_at(observation.start)
-        observation.conditions = None if lender is None else lender.conditions
-        return observation
-
-    def _conditions_at(self, events: Events, time: float) -> Conditions:
-        observations = self.slicer.observations
-        run = observations.run_at(time) or observations.lender_at(time)
-        return conditions_for(events, self.slicer.context, run.conditions if run else None)
 
     def _is_like(
         self, batch: Batch, conditions: Conditions, directions: bool, observation: Observation
