@@ -74,7 +74,7 @@ def test_an_unknown_field_is_refused_rather_than_ignored():
     engine.process(plain_events((200, 1, 2.7)))
     envelope = msgspec.msgpack.decode(engine.snapshot(STREAM))
     state = msgspec.msgpack.decode(zstandard.decompress(envelope["state"]))
-    state["intake"]["renamed"] = state["intake"].pop("idle")
+    state["intake"]["renamed"] = state["intake"].pop("unread")
     envelope["state"] = zstandard.compress(msgspec.msgpack.encode(state))
     with pytest.raises(InputError, match="unknown field"):
         engine.restore(msgspec.msgpack.encode(envelope))

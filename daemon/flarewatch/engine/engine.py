@@ -1,52 +1,31 @@
 """The engine's front: it takes each message through its intake, its field and the analyses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from msgspec import structs
 
 from csea.model import Model
 from flarewatch.config.analysis import Analysis
-from flarewatch.config.targets import catalogue_for
 from flarewatch.data import messages
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import EARLIEST_TIME, LATEST_TIME, Events, Message, StreamKey
-from flarewatch.data.names import plain_name
 from flarewatch.data.records import Record, State, Status
 from flarewatch.engine import state, steps
-from flarewatch.engine.accumulation import Accumulation
 from flarewatch.engine.context import Context
-from flarewatch.engine.field import FieldAnalysis, FieldSettings
+from flarewatch.engine.field import FieldAnalysis
 from flarewatch.engine.intake import Intake
-from flarewatch.engine.naming import StreamNames
 from flarewatch.engine.reference import Baseline
+from flarewatch.engine.settings import FIELD, Settings, Stream
 from flarewatch.engine.spectra import ContributionLog, Contributions
 from flarewatch.engine.stream import StreamAnalysis
 
 MAX_STREAMS = 10_000
 MAX_NAME_LENGTH = 200
 
-FIELD = ""
-"""The target under which the state of a telescope's fields of view is stored."""
-
 STILL_IN_THE_FIELD = 60.0  # s since a source's latest slice
 
 _BEGINS_AN_ANALYSIS = (steps.RunOpened, steps.Slice, steps.RunClosed, steps.SourceFound)
-
-
-@dataclass(eq=False, kw_only=True)
-class Stream(state.Stages):
-    """One stream's stages, and the settings that they work under.
-
-    Attributes:
-        outdated: Whether a new model or new windows wait for its open counts to be closed.
-        checked: The context and the cells for which its baseline is known to be usable.
-    """
-
-    context: Context
-    outdated: bool = False
-    checked: tuple[Context, str] | None = None
 
 
 class Engine:
@@ -75,7 +54,7 @@ class Engine:
 
     def stream_of(self, key: StreamKey) -> StreamKey:
         """The key of the stream that a message with this spelling belongs to."""
-        return self._names.key_of(key)
+        return self._settings.names.key_of(key)
 
     @property
     def analyses(self) -> dict[StreamKey, StreamAnalysis]:
@@ -98,10 +77,10 @@ class Engine:
             if not isinstance(message, Events | messages.RunStart):
                 return self._disown_source(key, message)
             stream = stream or self._new_stream(key)
-        intake = stream.intake or self._new_intake()
+        intake = stream.intake or self._settings.new_intake()
         if isinstance(message, Events) and len(message):
             changes_now = stream.outdated and not intake.in_run
-            context = self._context(key) if changes_now else stream.context
+            context = self._settings.context(key) if changes_now else stream.context
             self._check_events(stream, intake, message, context)
         if stream.intake is None:
             stream.intake = intake
@@ -123,16 +102,12 @@ class Engine:
         baselines: Mapping[StreamKey, Baseline] | None,
     ) -> None:
         """A new model or window length waits for the end of an announced run."""
-        self._analysis, self._model = analysis, model
-        self._names = StreamNames(catalogue_for(analysis.targets))
-        self._field_settings: dict[str, tuple[StreamKey, FieldSettings]] = {}
-        self._baselines: dict[str, dict[str, Baseline]] = {}
-        for key, baseline in (baselines or {}).items():
-            telescope, source = self._names.identity(key)
-            self._baselines.setdefault(source, {})[telescope] = baseline
+        self._settings = Settings(
+            analysis, model, baselines or {}, self._keep_events, self._sum_only
+        )
         for key, stream in self.streams.items():
-            self._names.add(key)
-            self._attach(key, stream, stream.context.model)
+            self._settings.names.add(key)
+            self._settings.attach(stream, stream.context.model)
 
     def status(self, key: StreamKey) -> Status:
         stream = self.streams[key]
@@ -188,12 +163,12 @@ class Engine:
         return state.pack(key, self.streams[key])
 
     def restore(self, saved: bytes, history: Mapping[str, bytes] | None = None) -> StreamKey:
-        key, stages, other_model = state.unpack(saved, self._model)
+        key, stages, other_model = state.unpack(saved, self._settings.model)
         if stages.field is not None:
             self._fields[key] = stages.field
             return key
-        stream = Stream(**vars(stages), context=self._context(key))
-        self._attach(key, stream, self._model)
+        stream = Stream(**vars(stages), context=self._settings.context(key))
+        self._settings.attach(stream, self._settings.model)
         if stream.intake is not None:
             stream.intake.keep_events = self._keep_events
             if other_model:
@@ -207,14 +182,14 @@ class Engine:
         # Release 0.1.0 could keep one source under two spellings. The one in use carries on.
         twin = self.streams.get(self.stream_of(key))
         self.streams[key] = stream
-        if twin is None or _latest_time(twin) <= _latest_time(stream):
-            self._names.add(key)
+        if twin is None or twin.latest_time <= stream.latest_time:
+            self._settings.names.add(key)
         return key
 
     def join(self, saved: bytes, before: bytes | None) -> None:
         """Add what another engine has learned of a telescope's fields, since the state `before`."""
-        key, stages, _ = state.unpack(saved, self._model)
-        earlier = None if before is None else state.unpack(before, self._model)[1].field
+        key, stages, _ = state.unpack(saved, self._settings.model)
+        earlier = None if before is None else state.unpack(before, self._settings.model)[1].field
         assert stages.field is not None
         self._fields.setdefault(key, FieldAnalysis()).join(stages.field, earlier or FieldAnalysis())
 
@@ -225,8 +200,8 @@ class Engine:
         if key.target == FIELD:
             self._fields[key] = FieldAnalysis()
             return
-        stream = Stream(context=self._context(key))
-        stream.analysis = self._new_analysis(stream.context)
+        stream = Stream(context=self._settings.context(key))
+        stream.analysis = self._settings.new_analysis(stream.context)
         state.history.restore(stream.analysis, history)
         self._add(key, stream)
 
@@ -234,7 +209,7 @@ class Engine:
         for kept in (self.streams, self._fields, self._analysed):
             kept.pop(key, None)
         self._changed.discard(key)
-        self._names.remove(key)
+        self._settings.names.remove(key)
 
     def _update(self, stream: Stream, message: Message) -> list[Record]:
         assert stream.intake is not None
@@ -246,7 +221,7 @@ class Engine:
         if not made:
             return []
         key, records = stream.context.stream, []
-        field_key, settings = self._settings_of_field(key.telescope)
+        field_key, settings = self._settings.of_field(key.telescope)
         field = self._fields.get(field_key) or self._fields.setdefault(field_key, FieldAnalysis())
         if field.involves(key.target) or any(map(_concerns_a_field, made)):
             self._changed.add(field_key)
@@ -266,8 +241,8 @@ class Engine:
         if stream is None or stream.analysis is None:
             if not isinstance(step, _BEGINS_AN_ANALYSIS):
                 return []
-            stream = stream or Stream(context=self._context(key))
-            stream.analysis = self._new_analysis(stream.context)
+            stream = stream or Stream(context=self._settings.context(key))
+            stream.analysis = self._settings.new_analysis(stream.context)
             self._add(key, stream)
         self._changed.add(key)
         self._analysed[key] = None
@@ -276,7 +251,7 @@ class Engine:
             stream.live_until = step.dataset.stop
             if stream.intake is None:
                 stream.counted += round(step.new.n_on + step.new.n_off)
-        elif isinstance(step, steps.RunOpened) and stream.outdated and not _observing(stream):
+        elif isinstance(step, steps.RunOpened) and stream.outdated and not stream.observing:
             records += self._renew(stream)
         return records + stream.analysis.update(stream.context, step)
 
@@ -290,9 +265,9 @@ class Engine:
 
     def _input_of(self, key: StreamKey, stream: Stream) -> tuple[Intake | None, str | None]:
         """The intake that brings a stream's data at present, and what is wrong with them."""
-        field = self._fields.get(self._settings_of_field(key.telescope)[0])
+        field = self._fields.get(self._settings.of_field(key.telescope)[0])
         intake, problem = stream.intake, None if field is None else field.problem(key.target)
-        if field is not None and not _observing(stream) and (name := field.input_of(key.target)):
+        if field is not None and not stream.observing and (name := field.input_of(key.target)):
             feeding = self.streams.get(self.stream_of(key._replace(target=name)))
             if feeding is not None and feeding.intake is not None:
                 behind = feeding.intake.slicer.sliced_until - stream.live_until
@@ -305,60 +280,20 @@ class Engine:
         """Refuse events that are unusable in this context, before anything has changed."""
         conditions = intake.check(context, events)
         if stream.checked != (context, conditions.cells):
-            (stream.analysis or self._new_analysis(context)).check(context, conditions)
+            (stream.analysis or self._settings.new_analysis(context)).check(context, conditions)
             stream.checked = context, conditions.cells
-
-    def _context(self, key: StreamKey) -> Context:
-        telescope, source = self._names.identity(key)
-        by_telescope = self._baselines.get(source, {})
-        fluxes = (baseline for baseline in by_telescope.values() if baseline.kind == "area")
-        stored = by_telescope.get(telescope) or next(fluxes, None)
-        target = self._names.catalogue.settings(key.target)
-        return Context(key, self._analysis, target, self._model, stored)
-
-    def _settings_of_field(self, telescope: str) -> tuple[StreamKey, FieldSettings]:
-        if telescope not in self._field_settings:
-            settings = FieldSettings(telescope, self._analysis, keep_events=self._keep_events)
-            self._field_settings[telescope] = StreamKey(plain_name(telescope), FIELD), settings
-        return self._field_settings[telescope]
 
     def _new_stream(self, key: StreamKey) -> Stream:
         if max(map(len, key)) > MAX_NAME_LENGTH or key.target == FIELD:
             raise InputError(f"a stream's names must have 1 to {MAX_NAME_LENGTH} characters.")
-        context = self._context(key)
-        if len(self.streams) >= MAX_STREAMS and not self._is_configured(key.target):
+        context = self._settings.context(key)
+        if len(self.streams) >= MAX_STREAMS and not self._settings.is_configured(key.target):
             raise InputError(f"more than {MAX_STREAMS} streams. Is `target` really a name?")
         return Stream(context=context)
 
-    def _is_configured(self, target: str) -> bool:
-        identity = self._names.catalogue.identity
-        return identity(target) in map(identity, self._analysis.targets)
-
-    def _new_intake(self) -> Intake:
-        intake = Intake()
-        intake.keep_events = self._keep_events
-        return intake
-
-    def _new_analysis(self, context: Context) -> StreamAnalysis:
-        analysis = (Accumulation if self._sum_only else StreamAnalysis).start(context)
-        analysis.log = ContributionLog() if self._keep_events else None
-        return analysis
-
     def _add(self, key: StreamKey, stream: Stream) -> None:
         self.streams[key] = stream
-        self._names.add(key)
-
-    def _attach(self, key: StreamKey, stream: Stream, model: Model | None) -> None:
-        """Give the stream the current settings, but keep for now what its counts rest on."""
-        stream.context, wanted = self._context(key), self._analysis.windows
-        windows = wanted
-        if stream.analysis is not None:
-            length, step = stream.analysis.window_settings
-            windows = structs.replace(wanted, length=length, step=step)
-        stream.outdated = windows != wanted or _model_id(model) != _model_id(self._model)
-        if stream.outdated:
-            analysis = structs.replace(self._analysis, windows=windows)
-            stream.context = replace(stream.context, analysis=analysis, model=model)
+        self._settings.names.add(key)
 
     def _take_over(self, stream: Stream) -> list[Record]:
         """Close what is open under the old model or windows. Episodes and baselines carry on."""
@@ -368,7 +303,7 @@ class Engine:
 
     def _renew(self, stream: Stream) -> list[Record]:
         old, analysis = stream.context, stream.analysis
-        stream.context, stream.outdated = self._context(old.stream), False
+        stream.context, stream.outdated = self._settings.context(old.stream), False
         if analysis is None:
             return []
         records = analysis.close_window(old)
@@ -378,7 +313,7 @@ class Engine:
     def _take_over_within(self, stream: Stream, events: Events) -> list[Record]:
         """Without runs, the end of the current window step serves as the boundary."""
         step, old_model = stream.context.analysis.windows.step, stream.context.model
-        boundary = (_latest_time(stream) // step + 1) * step
+        boundary = (stream.latest_time // step + 1) * step
         if old_model is not None and not set(old_model.features) <= set(events.features):
             boundary = 0  # The events have already moved on to the new model's features.
         beyond = np.flatnonzero(events.time >= boundary)
@@ -404,15 +339,3 @@ def _concerns_a_field(step: steps.Step) -> bool:
 
 def _in_use(field: FieldAnalysis) -> bool:
     return bool(field.observations or field.fed or field.found)
-
-
-def _observing(stream: Stream) -> bool:
-    return stream.intake is not None and stream.intake.observing
-
-
-def _latest_time(stream: Stream) -> float:
-    return (stream.intake.now if stream.intake else None) or stream.live_until
-
-
-def _model_id(model: Model | None) -> str | None:
-    return None if model is None else model.id

@@ -17,9 +17,11 @@ class Batch:
         all_new: Whether they are in time order, and surely hold no repeats.
     """
 
-    def __init__(self, events: Events, recent: RecentEvents, min_gammaness: float) -> None:
+    def __init__(
+        self, events: Events, recent: RecentEvents, min_gammaness: float, keep_events: bool
+    ) -> None:
         self.events, self.time, self.keys = events, events.time, event_keys(events)
-        self.directions = events.ra is not None
+        self.directions, self.keep_events = events.ra is not None, keep_events
         self.in_order = not np.count_nonzero(self.time[1:] < self.time[:-1])
         self.all_new = self.in_order and recent.all_new(self.time, self.keys)
         self._min_gammaness = min_gammaness

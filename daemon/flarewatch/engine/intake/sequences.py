@@ -158,7 +158,7 @@ class Sequences(Struct):
         slicer, observation = self.slicer, self.observation(sequence)
         if sequence.confirmed:
             self.release_late()
-            end, limit = slicer.grid_of(sequence).stop(sequence.front), self.end_of(sequence)
+            end, limit = float(slicer.grid_of(sequence).stop(sequence.front)), self.end_of(sequence)
             # The time up to a known end is live or not like any other lull.
             known = observation.run is not None and limit - end < LONGEST_SILENCE
             end = limit if known and self._abuts(observation, limit, end) else min(end, limit)

@@ -116,7 +116,7 @@ class OpenSlice(Struct):
         kept = [] if self.of_background is None else [self.of_background]
         wanted, model = SAMPLED_IMAGES - sum(map(len, kept)), scored.conditions.model
         if wanted and model is not None:
-            first = np.flatnonzero(scored.counted[rows] & ~scored.on[rows])[:wanted]
+            first: Integers = np.flatnonzero(scored.counted[rows] & ~scored.on[rows])[:wanted]
             first = first + rows.start if isinstance(rows, slice) else rows[first]
             if len(first):
                 images = [scored.events.features[name][first] for name in model.features]

@@ -144,11 +144,15 @@ class Sequences(Stored):
     now: float | None
 
 
-class State(Stored):
+class Sorter(Stored):
     sequences: Sequences
     idle: float
     previous: float
     unmatched_since: float
+
+
+class State(Stored):
+    sorter: Sorter
     unread: Events | None
 
 
@@ -156,7 +160,8 @@ def save(intake: Intake, codec: Codec) -> State:
     def stored(working: observation.Observation) -> Observation:
         announcement = None
         if (run := working.announcement) is not None:
-            announcement = copy_as(Announcement, run, field=run.field and codec.name_of(run.field))
+            name = None if run.field is None else codec.name_of(run.field)
+            announcement = copy_as(Announcement, run, field=name)
         return copy_as(Observation, working, announcement=announcement)
 
     sequences, slicer = intake.sequences, intake.slicer
@@ -168,11 +173,12 @@ def save(intake: Intake, codec: Codec) -> State:
         slicer.observations.count,
     )
     slicer = structs.replace(slicer, observations=observations)
-    return copy_as(State, intake, sequences=structs.replace(sequences, slicer=slicer))
+    sorter = copy_as(Sorter, intake.sorter, sequences=structs.replace(sequences, slicer=slicer))
+    return State(sorter, intake.unread)
 
 
 def load(state: State, codec: Codec) -> Intake:
-    stored = state.sequences.slicer.observations
+    stored = state.sorter.sequences.slicer.observations
     announcements = []
     for each in (*stored.open.values(), *stored.closed):
         announcements.append(_run_start(each, codec))
@@ -196,6 +202,6 @@ def _run_start(run: Observation, codec: Codec) -> RunStart | None:
         response=run.conditions.response if run.conditions and name is None else None,
         gaps=run.gaps,
         unusable=run.unusable,
-        field=name and codec.field(name),
+        field=None if name is None else codec.field(name),
         **fields,
     )
