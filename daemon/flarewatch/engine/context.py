@@ -22,6 +22,7 @@ class Context:
     target: Target
     model: Model | None
     stored: Baseline | None
+    stored_is_own: bool = False  # and not a flux that another telescope measured
     describe_windows: bool = True  # off where only alerts are wanted, as in false-alarm studies
 
     @cached_property

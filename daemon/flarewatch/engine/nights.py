@@ -113,7 +113,9 @@ class Nights(Struct):
         """A night goes on as another one, since its counts no longer add."""
         self.nights = [night for night in self.nights if not night.published]
         for night in self.nights:
-            night.runs = []
+            if night.runs:
+                night.runs = []
+                self._note(night, "the runs before the change of model are left out")
 
     def _release(self, observation: str) -> None:
         for night in self.nights:

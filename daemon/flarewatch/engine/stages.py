@@ -65,8 +65,7 @@ class StreamStages(Struct, dict=True):
                 f"the baseline of {target} is a flux, but its events have no effective area. "
                 "Give `baseline = { rate = ... }`, or train with the simulation's thrown numbers."
             )
-        # A flux may be another telescope's, and then this one learns a baseline of its own.
-        if level is None and stored and stored.kind != "area" and not stored.suits(conditions):
+        if level is None and stored and context.stored_is_own and not stored.suits(conditions):
             raise InputError(
                 f"the stored baseline of {target} was measured with a response of the kind "
                 f"'{stored.kind}', but its events have '{conditions.response.kind}'. "

@@ -51,6 +51,7 @@ class StreamAnalysis(StreamStages):
                 records = self.close_window(context)
                 for night in self.nights.take_finished(math.inf):
                     records.append(self._night_record(context, night))
+                self.reference.history.close_block()
                 self.change_cells(context)
                 return records
             case steps.InputEnded():

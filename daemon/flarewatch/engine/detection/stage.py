@@ -175,11 +175,12 @@ class Detection(Struct):
             episode.summarised = dusk, night.livetime
             if episode.alerts:
                 alerts += self._tell(known, "night", night, evening(dusk))
-        if known.null is not None and known.null.level.origin in ("learned", "catalogue"):
-            enough = NEW_SOURCE_NIGHTS if known.null.level.empty_sky else NEW_LEVEL_NIGHTS
-            if episode.nights >= enough:
-                alerts += self.end_episode(known, "new level")
-                self.test.restart()
+        level = None if known.null is None else known.null.level
+        enough = NEW_SOURCE_NIGHTS if level is None or level.empty_sky else NEW_LEVEL_NIGHTS
+        given = level is not None and level.origin in ("configured", "stored")
+        if episode.nights >= enough and not given:
+            alerts += self.end_episode(known, "new level")
+            self.test.restart()
         return alerts
 
     def disown(self, known: Circumstances, bad: Disowned) -> list[Alert]:

@@ -1,7 +1,7 @@
 """Which quiet level is in force: a pure function of the settings, the catalogue and the history."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -98,13 +98,14 @@ def reference_level(
     scatter = prior.VARIABLE_SCATTER * variable
     if inherited is not None and not inherited.suits(conditions):
         inherited = None
+    measured = measured or inherited is not None
     if known.configured and (baseline := configured_baseline(known.configured, conditions)):
         learned = learn(True) if baseline.kind == "face value" else None
         return ReferenceLevel(baseline, "configured", learned.baseline() if learned else inherited)
     if known.stored is not None and known.stored.suits(conditions):
         return ReferenceLevel(known.stored, "stored")
 
-    if known.empty_sky and not measured and inherited is None:
+    if known.empty_sky and not measured:
         nothing = configured_baseline(QuietLevel(flux=0), conditions)
         assert nothing is not None
         return ReferenceLevel(nothing, "catalogue")
@@ -116,9 +117,8 @@ def reference_level(
         baseline = prior.combined(published, learned.usual.baseline, nights)
         own_share = nights / (nights + prior.PRIOR_NIGHTS)
         baseline = prior.with_scatter(baseline, own_share * max(learned.usual.scatter, scatter))
-        if nights <= prior.PRIOR_NIGHTS:
-            return ReferenceLevel(baseline, "catalogue", nights=nights, variable=variable)
-        return _learned_level(baseline, learned, conditions, variable, nights)
+        level = _learned_level(baseline, learned, conditions, variable, nights)
+        return level if nights > prior.PRIOR_NIGHTS else replace(level, origin="catalogue")
 
     if (learned := learn(True)) is not None:
         nights = max(learned.earlier_nights, inherited is not None)

@@ -26,6 +26,7 @@ from flarewatch.engine.reference.blocks import (
 FEW_NIGHTS = 3
 """With fewer nights than this, the blocks are compared with each other instead of the nights."""
 
+SHORTEST_NIGHT = 120.0  # live seconds; fewer may be a wrong clock's, and are no second opinion
 NEWEST_SHARE, NEWEST_NIGHTS = 0.34, 5  # the part of a history that may hide a slow flare
 CLEAR_QUANTILES = 0.75, 0.4  # of the background rate; the second serves where the first is moonlit
 CLOUD = 0.85  # of the clear sky's background rate
@@ -105,7 +106,8 @@ def usual_level(blocks: BlockTable, night: Integers, conditions: Conditions) -> 
         baseline = fit_blocks(blocks, conditions)
         excess = Excess.of(blocks, baseline, conditions)
     scatter = _scatter(excess.summed(_units(night)))
-    return UsualLevel(baseline, scatter, np.unique(night), _least_background(blocks))
+    nights = np.flatnonzero(np.bincount(night, blocks.livetime) >= SHORTEST_NIGHT)
+    return UsualLevel(baseline, scatter, nights, _least_background(blocks))
 
 
 def fit_blocks(blocks: BlockTable, conditions: Conditions) -> Baseline:
