@@ -5,13 +5,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from flarewatch.data.messages import Events, RunStart, RunStop, Tick, joined
+from flarewatch.data.messages import BadData, EndOfInput, Events, RunStart, RunStop, Tick, joined
 from flarewatch.data.records import Alert
 from flarewatch.engine import Engine
+from flarewatch.simulation import response
 from nights import STREAM, T0, plain_events, settings
 
 RUN, PAUSE, ONSET = 600.0, 20.0, 1500.0
 IDLE_AFTER = 10.0
+NEAR_THE_CRAB = 83.6, 22.5
 
 
 @dataclass
@@ -115,3 +117,50 @@ class Outcome:
     def add(self, at, records):
         self.records += records
         self.alerts += [at for r in records if type(r) is Alert and r.type == "initial"]
+
+
+def wild_messages(rng):
+    """Stretches of events and run messages, at times that mostly follow each other."""
+    now, rate, share = T0, 10 ** rng.uniform(-1.7, 0.7), rng.choice([0.3, 0.3, 1])
+    sent, number, with_ids, directions = [], 0, rng.random() < 0.5, rng.random() < 0.3
+    with_area = rng.random() < 0.3
+    for _ in range(30):
+        wrong = rng.choice([-1, 1]) * 10 ** rng.uniform(0, 5.5) * (rng.random() < 0.25)
+        match rng.choice(["events"] * 6 + ["start", "stop", "tick", "pause", "again", "bad"]):
+            case "events":
+                length = 10 ** rng.uniform(0, 2.5)
+                time = np.sort(rng.uniform(now, now + length, rng.poisson(rate * length))) + wrong
+                time += rng.normal(0, rng.choice([0, 0, 3, 20]), len(time))
+                on = rng.random(len(time)) < rng.choice([share] * 6 + [0, 1])
+                energy = rng.choice([1] * 20 + [1000]) * 0.3 * (1 + rng.pareto(1.7, len(time)))
+                ids = sum(map(len, sent)) + np.arange(len(time)) if with_ids else None
+                sent.append(Events(STREAM, time, on, energy, event_id=ids))
+                if directions:
+                    ra, dec = rng.normal(NEAR_THE_CRAB, 1.0, (len(time), 2)).T
+                    sent[-1] = replace(sent[-1], ra=ra, dec=dec)
+                yield sent[-1]
+                now += length
+            case "start":
+                number += rng.choice([1, 1, 1, 0, -1])
+                gaps = ((now + 20, now + 50),) * (rng.random() < 0.2)
+                unusable = "a test" if rng.random() < 0.1 else None
+                alpha = 0.2 if rng.random() < 0.5 else None
+                start = RunStart(STREAM, int(number), float(now + wrong), 1, alpha, None, gaps)
+                if directions and rng.random() < 0.8:
+                    start = replace(
+                        start, pointing_ra=NEAR_THE_CRAB[0], pointing_dec=NEAR_THE_CRAB[1]
+                    )
+                elif not directions and with_area:
+                    start = replace(start, response=response(20.0))
+                yield replace(start, unusable=unusable)
+            case "stop":
+                yield RunStop(STREAM, int(number), float(now + wrong))
+            case "bad":
+                yield BadData(STREAM, now - 20, float(now + abs(wrong)), "a test")
+            case "tick":
+                yield Tick(STREAM, 10 ** rng.uniform(1, 4))
+            case "pause":
+                now += 10 ** rng.uniform(0, 4.7)
+            case "again" if sent:
+                yield sent[rng.integers(len(sent))]
+    yield EndOfInput(STREAM)

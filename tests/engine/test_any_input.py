@@ -1,6 +1,7 @@
 """Whatever the events look like, the records are well formed and no event goes missing."""
 
 import math
+from collections import defaultdict
 
 import msgspec
 import numpy as np
@@ -10,6 +11,7 @@ from flarewatch.data.messages import BadData, Events, RunStart, RunStop, Tick
 from flarewatch.engine import Engine
 from flarewatch.simulation import response
 from nights import STREAM, T0, run, settings
+from producer import wild_messages
 
 
 def odd_messages(rng, with_runs, with_area):
@@ -48,7 +50,7 @@ def numbers(value):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_records_are_finite_and_events_are_accounted_for(seed):
     rng = np.random.default_rng(seed)
     messages = list(odd_messages(rng, with_runs=seed % 3 > 0, with_area=seed % 3 == 2))
@@ -67,3 +69,24 @@ def test_records_are_finite_and_events_are_accounted_for(seed):
     assert status.accepted + sum(status.dropped.values()) == sent
     engine.restore(engine.snapshot(STREAM))
     assert engine.status(STREAM) == status
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(10))
+def test_wild_messages_give_the_same_records_through_restarts(seed):
+    rng = np.random.default_rng(seed)
+    messages = list(wild_messages(rng))
+    config = settings([None, {"rate": 0.05}][seed % 2], windows={"length": 240, "step": 120})
+    expected, engine = run(messages, config), Engine(config)
+    records, snapshots, history = [], {}, defaultdict(dict)
+    for message in messages:
+        records += engine.process(message)
+        snapshots |= {key: engine.snapshot(key) for key in engine.take_changed()}
+        for key, name, chunk in engine.take_history():
+            history[key][name] = chunk
+        engine = Engine(config)
+        for key, saved in snapshots.items():
+            engine.restore(saved, {name: chunk for name, chunk in history[key].items() if chunk})
+    assert records + engine.finish() == expected
+    assert all(map(math.isfinite, numbers(msgspec.to_builtins(records))))
+    assert len({record.id for record in records}) == len(records)

@@ -71,8 +71,8 @@ class Settings:
         by_telescope = self._baselines.get(source, {})
         fluxes = (baseline for baseline in by_telescope.values() if baseline.kind == "area")
         stored = by_telescope.get(telescope) or next(fluxes, None)
-        target = self.names.catalogue.settings(key.target)
-        return Context(key, self.analysis, target, self.model, stored)
+        target, own = self.names.catalogue.settings(key.target), telescope in by_telescope
+        return Context(key, self.analysis, target, self.model, stored, stored_is_own=own)
 
     def of_field(self, telescope: str) -> tuple[StreamKey, FieldSettings]:
         """The key and the settings of a telescope's fields of view."""

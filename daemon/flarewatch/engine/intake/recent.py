@@ -94,6 +94,7 @@ class RecentEvents(Struct):
         return times[~keep]
 
     def keep(self, rows: Mask) -> None:
-        times, keys, bins = (column[rows] for column in self.joined())
+        times, keys, bins = self.joined()
+        times, keys, bins = times[rows], keys[rows], bins[rows]
         self.times, self.keys, self.bins, self.size = [times], [keys], [bins], len(times)
         self.newest, self.highest_key = float(times.max(initial=0)), int(keys.max(initial=-1))
