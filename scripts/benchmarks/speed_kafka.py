@@ -4,6 +4,7 @@ The daemon decodes, scores, windows, tests and commits. Rates are per second of 
 process's CPU time, in all its threads; the broker runs beside it.
 """
 
+import argparse
 import gc
 import sys
 import tempfile
@@ -18,10 +19,11 @@ import pyarrow as pa
 from kafka import KafkaConsumer, TopicPartition
 
 from flarewatch.data.messages import Events
+from flarewatch.service.core import Service
 from flarewatch.service.daemon import tune_process
 from flarewatch.service.kafka import wire
 from flarewatch.service.kafka.consume import Session
-from flarewatch.service.station import Station
+from flarewatch.service.kafka.recovery import Recovery
 from flarewatch.simulation import night_table
 from load import Torrent
 from nights import T0, toy_model
@@ -38,7 +40,7 @@ CASES = [  # format, streams, events/s of sky time in all, its seconds, seconds 
 ]
 
 
-class TimedStation(Station):
+class TimedService(Service):
     """Notes when the loop gets its partition, and stops it after so many events."""
 
     def __init__(self, path, events):
@@ -73,11 +75,11 @@ def fill(site, kind, batches):
 
 
 def daemon(site, events):
-    station = TimedStation(site.config, events)
-    with closing(station), closing(Session(station)) as session:
+    service = TimedService(site.config, events)
+    with closing(service), closing(Session(service, Recovery(service))) as session:
         session.run()
-        assert station.monitor.dead_letters == 0
-        return since(station.began)
+        assert service.monitor.dead_letters == 0
+        return since(service.began)
 
 
 def bare_loop(site, messages):
@@ -105,6 +107,9 @@ def measure(folder, broker, kind, streams, rate, seconds, step):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--streams", type=int, help="only the cases with so many")
+    streams = parser.parse_args().streams
     with tempfile.TemporaryDirectory() as name, Broker(Path(name) / "broker") as broker:
         toy_model().save(Path(name) / "toy.csea")
         tune_process()
@@ -112,7 +117,8 @@ def main():
         print("| Format | Streams | Events | In a message | Events/s | By the wall clock ", end="")
         print("| Bare loop | Share |\n" + "|---" * 8 + "|")
         for case in CASES:
-            print(measure(Path(name), broker, *case), flush=True)
+            if streams in (None, case[1]):
+                print(measure(Path(name), broker, *case), flush=True)
 
 
 if __name__ == "__main__":

@@ -85,12 +85,12 @@ def test_a_refused_notice_is_tried_again_and_holds_up_only_its_episode(receiver,
     receiver.usual_answer = 503
     with Notifier(Notices(webhook=receiver.url), tmp_path) as notifier:
         notifier.submit(alert)
-        notifier.submit(replace(alert, id="its end", type="end"))
+        notifier.submit(replace(alert, id="its-end", type="end"))
         notifier.submit(replace(alert, id="another", episode="another", type="retraction"))
     receiver.requests.queue.clear()
     receiver.answers, receiver.usual_answer = [400], 200
     with Notifier(Notices(webhook=receiver.url), tmp_path):
-        assert [receiver.take()[0] for _ in range(4)] == [alert.id, "another", alert.id, "its end"]
+        assert [receiver.take()[0] for _ in range(4)] == [alert.id, "another", alert.id, "its-end"]
 
 
 def test_what_can_never_be_sent_is_set_aside_and_reported(receiver, alert, tmp_path, monkeypatch):

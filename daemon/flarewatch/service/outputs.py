@@ -98,6 +98,7 @@ class Outputs:
             if self._run_ended and (learned := engine.learned_baselines()):
                 write_baselines(output / BASELINES, {**stored, **learned})
             self._run_ended = False
+            output.mkdir(parents=True, exist_ok=True)
             monitor.free_bytes = shutil.disk_usage(output).free
         except (InputError, OSError) as error:
             self.failed(InputError(str(error)))

@@ -17,6 +17,7 @@ FRAME_MARKS = (b"\x04\x22\x4d\x18", b"\x28\xb5\x2f\xfd")
 
 
 def read_table(value: bytes) -> pa.Table:
+    """Its columns are not to be used before `checked` has passed them."""
     try:
         if any(mark in value for mark in FRAME_MARKS):
             messages = pa.ipc.MessageReader.open_stream(value)
@@ -25,15 +26,19 @@ def read_table(value: bytes) -> pa.Table:
         table = pa.ipc.open_stream(value).read_all()
         if table.num_rows > MAX_BATCH_EVENTS:
             raise InputError(f"the batch has over {MAX_BATCH_EVENTS} events. Split it.")
-        table.validate(full=True)
         table.schema.names  # noqa: B018 - raises unless they are text
     except (pa.ArrowException, OSError, UnicodeError, struct.error) as error:
         raise InputError(f"broken Arrow batch: {error}. Send a whole IPC stream.") from error
     return table
 
 
-def check_sizes(table: pa.Table) -> None:
-    """Refuse columns that would swell when they are decoded, as a long text in every row does."""
+def checked(table: pa.Table) -> pa.Table:
+    """Refuses columns that are broken, or that would swell as a long text in every row does."""
+    try:
+        table.validate(full=True)
+    except pa.ArrowException as error:
+        raise InputError(f"broken Arrow batch: {error}.") from error
+    table = table.combine_chunks()
     for name, column in zip(table.schema.names, table.columns, strict=True):
         kind = column.type
         if pa.types.is_run_end_encoded(kind):
@@ -50,6 +55,7 @@ def check_sizes(table: pa.Table) -> None:
             continue
         if longest > MAX_LABEL_BYTES:
             raise InputError(f"column {name!r} has a text of over {MAX_LABEL_BYTES} bytes.")
+    return table
 
 
 def _unpacked_bytes(message: pa.ipc.Message) -> int:

@@ -24,7 +24,7 @@ from flarewatch.service.kafka.topics import all_topics, topic_ids
 log = logging.getLogger(__name__)
 
 POLL_MS = 100
-BUSY_SECONDS = 0.25  # of work between looks at the clock, when a poll brings much
+BUSY_SECONDS = 0.1  # of work between looks at the clock, when a poll brings much
 PROBE_SECONDS = 1.0
 COLLECT_SECONDS = 2.0
 JOIN_SECONDS = 15.0  # beyond the session time-out, for which a dead member holds up the group

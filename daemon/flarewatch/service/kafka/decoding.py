@@ -24,8 +24,7 @@ from flarewatch.service.kafka.client import KafkaRecord
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 MAX_DAYS_AHEAD = 30
-BATCHES_AT_ONCE = 500
-SMALL_BATCH_BYTES = 2**20
+BYTES_AT_ONCE = 32 * 2**20
 
 OPTIONAL_KEYS = {
     "telescope": str | int | None,
@@ -83,10 +82,17 @@ class Decoder:
 
     def _mixed_stretches(self, records: Sequence[KafkaRecord]) -> Iterator[Stretch]:
         contents: list[Any] = []
-        start, kind = 0, None
+        start, kind, size = 0, None, 0
         for i, record in enumerate(records):
             content = self._content(record.value or b"")
-            if type(content) is not kind or not (kind is self._event or _joins(contents, content)):
+            joins = type(content) is kind is self._event
+            if isinstance(content, pa.Table):
+                # Rows count too, since a column of nulls takes no room until it is decoded.
+                size += (own := content.get_total_buffer_size() + 8 * content.num_rows)
+                joins = kind is pa.Table and size < BYTES_AT_ONCE
+                joins = joins and content.schema == contents[0].schema
+                size = size if joins else own
+            if not joins:
                 if contents:
                     yield Stretch(records[start:i], contents)
                 start, contents, kind = i, [], type(content)
@@ -99,11 +105,11 @@ class Decoder:
         if value == batches.OVERSIZED:
             limit = batches.MAX_UNPACKED_BYTES
             return InputError(f"the batch from here on unpacks to over {limit} bytes. Split it.")
+        if value.startswith(wire.ARROW_MAGIC):
+            return _arrow_table(value)
         try:
             return self._decode_event(value)
         except MALFORMED as error:
-            if value.startswith(wire.ARROW_MAGIC):
-                return _arrow_table(value)
             return _control(value) if b'"control"' in value else _malformed(error)
 
     def parcels(self, stretch: Stretch) -> list[Parcel]:
@@ -129,9 +135,8 @@ class Decoder:
     def _known_columns(self, table: pa.Table) -> pa.Table:
         mapping = ColumnMap(Columns())
         headings = {mapping.heading(key, table.schema.names) for key in self._keys.values()}
-        table = table.select([i for i, name in enumerate(table.schema.names) if name in headings])
-        arrow.check_sizes(table)
-        return table
+        known = [i for i, name in enumerate(table.schema.names) if name in headings]
+        return arrow.checked(table.select(known))
 
     def _table_of(self, events: list[Any]) -> pa.Table:
         cells = list(chain.from_iterable(map(msgspec.structs.astuple, events)))
@@ -160,12 +165,6 @@ class Decoder:
 
 
 decoder_for = lru_cache(maxsize=1)(Decoder)
-
-
-def _joins(contents: list[Any], table: Any) -> bool:
-    small = isinstance(table, pa.Table) and table.get_total_buffer_size() < SMALL_BATCH_BYTES
-    small = small and table.num_rows < arrow.MAX_BATCH_EVENTS / 100
-    return small and len(contents) < BATCHES_AT_ONCE and table.schema == contents[0].schema
 
 
 def _column(values: list[Any]) -> pa.Array:

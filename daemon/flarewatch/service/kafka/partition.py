@@ -6,6 +6,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ LONGEST_STATE_DELAY = 30.0
 SAVING_SHARE = 0.05  # that delay stretches, so that saving takes no more of the time than this
 FEW_STREAMS = 30  # so many are saved with every commit; more would hold up its alerts
 MAX_WAITING = 2000
+SHORT_STRETCH = 100  # records
 MAX_UNSAVED_EVENTS = 2_000_000  # the supervisor holds them until they are saved
 
 NO_KEY = (
@@ -81,9 +83,20 @@ class Partition:
         self._alerted = self._holds_alert = False
 
     def stretches(self, records: list[KafkaRecord], decoder: Decoder) -> Iterator[Stretch]:
+        """Long ones for a backlog, whose streams then take several messages in one call.
+
+        Otherwise short ones, since an alert can be committed only between two.
+        """
         split = bisect_left(records, self.published, key=lambda record: record.offset)
-        for part in (records[:split], records[split:]):
-            yield from decoder.stretches(part) if part else ()
+        backlog = len(records) > 2 * len(self._service.engine.streams)
+        starts = {
+            0,
+            split,
+            len(records),
+            *(() if backlog else range(0, len(records), SHORT_STRETCH)),
+        }
+        for start, stop in pairwise(sorted(starts)):
+            yield from decoder.stretches(records[start:stop])
 
     def consume(self, stretch: Stretch, decoder: Decoder) -> None:
         self._digest(stretch, decoder)
