@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from csea import grid
-from csea.arrays import Floats
+from csea.arrays import Floats, Mask
 from csea.counts import Counts
 from csea.distances import emd_and_ks
 from csea.folding import TINY
@@ -23,6 +23,7 @@ Curve = tuple[Floats, Floats]
 MODES = 6
 STRETCHES = (1, 1, 1, 1, 1, 1), (1, 1, 1, 1.2, 1.5, 3), (1, 1, 1.3, 2, 3, 4), (1, 1, 1, 1.3, 2, 8)
 TILTS = np.geomspace(0.02, 1, 24)
+SKY_CHANGED = 9.35  # chi-square of three degrees of freedom, at 2.5%
 RESPONSE_ERROR = 0.05
 """The share of the difference between two responses that may be mismodelled."""
 
@@ -145,10 +146,44 @@ def _score_of_change(
     shift = signals[0] / (signals[0].sum() + TINY) - signals[1] / (signals[1].sum() + TINY)
     mismodelled = RESPONSE_ERROR * signals[0].sum() * np.concatenate([shift, zero]) @ weights
     covariance = change.T @ weights + np.outer(mismodelled, mismodelled)
-    root = np.linalg.cholesky(covariance + np.eye(MODES) * (1e-9 * np.trace(covariance) + 1e-9))
+    covariance += np.eye(MODES) * (1e-9 * np.trace(covariance) + 1e-9)
+    score = residual @ weights
+    if score @ np.linalg.solve(covariance, score) > MODES:  # A lesser change needs no excuse.
+        tilts = (slopes[0] + slopes[1])[:, :2] / (signals[0] + signals[1] + TINY)[:, None]
+        excused = (tilts.T * signals[0]) @ weights[: len(tilts)]
+        covariance += excused.T @ _change_of_sky(a, b, cells, tilts) @ excused
+    root = np.linalg.cholesky(covariance)
     weights = np.linalg.solve(root, weights.T).T
     z = residual @ weights
     return z * _poisson_discount(weights @ z, variance, float(z @ z)), root
+
+
+def _change_of_sky(a: Sample, b: Sample, cells: Mask, tilts: Floats) -> Floats:
+    """The OFF events as a control: what changed them has changed the gamma rays too.
+
+    Args:
+        tilts: (cells, 2): changes of shape, in the logarithm of each cell's rate.
+
+    Returns:
+        Their mean square in the OFF events; zeros unless those changed in rate or shape.
+    """
+    unchanged = np.zeros((2, 2))
+    if not (np.any(a.counts.background) and np.any(b.counts.background)):
+        return unchanged
+    off = np.array([a.counts.background, b.counts.background])[:, cells]
+    variance = np.add(a.counts.background_variance, b.counts.background_variance)[cells]
+    first, second = (
+        (s.response.matrix @ grid.power_law(grid.TYPICAL_INDEX))[cells] for s in (a, b)
+    )
+    share = first / (first + second + TINY)
+    terms = np.column_stack([np.ones_like(share), tilts])
+    score = (off[0] - share * off.sum(axis=0)) @ terms
+    binomial = terms.T * share * (1 - share)
+    noise = (binomial * variance) @ terms + 1e-9 * np.eye(3)
+    if score @ np.linalg.solve(noise, score) < SKY_CHANGED:
+        return unchanged
+    per_score = np.linalg.inv((binomial * off.sum(axis=0)) @ terms + 1e-9 * np.eye(3))[1:]
+    return np.asarray(per_score @ (np.outer(score, score) + noise) @ per_score.T)
 
 
 def _poisson_discount(weights: Floats, variance: Floats, observed: float) -> float:

@@ -28,16 +28,19 @@ from csea.folding import TINY
 
 # The evidence for a change of index lies in the mean of log E, whose shift is the EMD. That for a
 # step lies in the share of events above it, whose shift is the KS distance.
-INDEX_CHANGES = np.array([0.3, 0.6, 1.2])
+INDEX_CHANGES = np.array([0.3, 0.6, 1.0])
 STEP_QUANTILES, STEP_FACTORS = np.array([(0.5, 2.0), (0.8, 2.5), (0.95, 4.0)]).T
 DISTANCES = ("emd",) * len(INDEX_CHANGES) + ("ks",) * len(STEP_FACTORS)
-PRIOR = np.array([0.2, 0.4, 0.1, 0.1, 0.1, 0.1])
+PRIOR = np.array([0.25, 0.4, 0.2, 0.05, 0.05, 0.05])
 
 TILT_REACH = (-0.6, 1.6)
 """Decades about the median energy beyond which a change of index goes no further."""
 
 TYPICAL_THRESHOLD = 14.0  # nats
 ALPHA_MARGIN = 1.05
+LARGEST_CANCELLED, LARGEST_WEIGHT = 0.9, 30.0
+"""Of alpha x, which an OFF event must be able to cancel, and of x where there are none."""
+
 RESPONSE_ERROR = 0.05
 """The share of the difference between two responses that may be mismodelled."""
 
@@ -82,10 +85,13 @@ def weights(matrix: Floats, source: SteadySource, alpha: float) -> tuple[Floats,
     signal, background = matrix @ source.flux, source.background
     harder, errors = hardenings(matrix, source.flux), matrix @ source.errors
 
-    def best(null: Floats, off_scale: Floats | float = 1.0) -> Floats:
-        """The x that makes ln L grow fastest, to first order in alpha x."""
-        noise = null + background + alpha * off_scale * (harder + background)
-        return (harder - null) / (noise + TINY)
+    largest = LARGEST_CANCELLED / alpha if alpha else LARGEST_WEIGHT
+
+    def best(null: Floats) -> Floats:
+        """The x that makes ln L grow fastest where y = -alpha x. It solves a quadratic equation."""
+        slope = alpha * (harder + background - null) + background + null
+        root = np.sqrt(np.maximum(slope**2 - 4 * alpha * null * (harder - null), 0))
+        return np.minimum(2 * (harder - null) / (slope + root + TINY), largest)
 
     def allowance(x: Floats, errors: Floats) -> Floats:
         """The cost at which an error of the earlier spectrum, on average, gains nothing."""
@@ -93,12 +99,13 @@ def weights(matrix: Floats, source: SteadySource, alpha: float) -> tuple[Floats,
         return ((x @ errors) ** 2).sum(axis=1) * TYPICAL_THRESHOLD / (2 * growth + TINY)
 
     x, purity = best(signal), signal / (signal + (1 + alpha) * background + TINY)
-    shape = np.maximum(x - np.outer(x @ signal / (purity @ signal), purity), -0.9)
+    shape = np.clip(x - np.outer(x @ signal / (purity @ signal), purity), -0.9, largest)
     then = source.signal_then / source.signal_then.sum() * signal.sum()
     shape_cost = shape @ signal + allowance(shape, errors) + RESPONSE_ERROR * np.abs(shape @ then)
 
-    controlled = (signal + background) / (background + TINY) * (background > 0)
-    deficit = np.minimum(best(signal, controlled), 0) * (background > 0)
+    controlled = (signal + background) / (background + TINY)
+    noise = signal + background + alpha * controlled * (harder + background)
+    deficit = np.minimum(harder - signal, 0) / (noise + TINY) * (background > 0)
     surplus = np.maximum(best(source.clear), 0)
     cloud_cost = surplus @ source.clear + allowance(surplus + deficit, errors) / 2
 
@@ -106,9 +113,6 @@ def weights(matrix: Floats, source: SteadySource, alpha: float) -> tuple[Floats,
     on = np.array([shape, surplus + deficit, intolerable])
     off = -alpha * np.array([shape, surplus + deficit * controlled, intolerable * ALPHA_MARGIN])
     costs = np.array([shape_cost, cloud_cost, intolerable @ source.tolerated])
-    off = np.maximum(off, -0.99)  # Cells that gamma rays never reach cannot cancel more.
-    if alpha:
-        on = np.minimum(on, 0.99 / (alpha * ALPHA_MARGIN))
     return np.log1p(np.concatenate([on, off], axis=-1)), costs
 
 

@@ -42,7 +42,7 @@ of that is its prior's, and no scatter. Both are set by scripts/benchmarks/cover
 SLIGHT_CURVATURES = np.array([0.01, 0.03, 0.1])
 """Candidates for the spread of the density's curvature about that of its prior."""
 
-NEAR_PEAK, CONVERGED = 30.0, 0.1  # gains in log-likelihood that a step promises
+NEAR_PEAK, SETTLED, CONVERGED = 30.0, 1.0, 0.1  # gains in log-likelihood that a step promises
 
 SMOOTH_TERMS = 3  # amplitude, index and curvature; the bends follow
 
@@ -86,18 +86,19 @@ def fit_smooth(
     log_penalties = np.log(penalties)
 
     theta, log_penalty = folding.flat_start(basis.shape[1]), log_penalties[6]
-    choices, gain = 0, math.inf
+    choices, gain, settled = 0, math.inf, False
     for iteration in range(60):
         trust = 1.0 if sampling is None else _trust(folding, np.exp(basis @ theta), sampling)
         tangent = folding.linearise(basis, theta, trust)
         # Choosing the penalty is the costly step, and means little far from the peak.
-        if gain < NEAR_PEAK or iteration > 2:
+        if (gain < NEAR_PEAK or iteration > 2) and not settled:
             choices += 1
             belief, means, modes, precision = _average_over_roughness(tangent, penalties)
             # Damped after a while, because penalty and fit can chase each other.
             log_penalty = log_penalty + (belief @ log_penalties - log_penalty) / max(choices - 4, 1)
         theta, gain = folding.climb(basis, tangent, np.exp(log_penalty), trust)
-        if choices and gain < CONVERGED:
+        settled = settled or (choices > 0 and gain < SETTLED)
+        if settled and gain < CONVERGED:
             break
 
     # A rare rough candidate would rule the mean variance, but hardly moves a 68% interval.

@@ -39,12 +39,13 @@ def reduce(run):
     return SafeMaskMaker(["aeff-default"]).run(dataset, run)
 
 
-def fit(dataset):
+def fit(*datasets):
     spectrum = LogParabolaSpectralModel(
         amplitude="1e-10 cm-2 s-1 TeV-1", reference="1 TeV", alpha=3.5, beta=0.2
     )
-    dataset.models = [SkyModel(spectrum, name="source")]
-    assert Fit().run([dataset]).success
+    datasets = Datasets(datasets)
+    datasets.models = [SkyModel(spectrum, name="source")]
+    assert Fit().run(datasets).success
     return spectrum
 
 
@@ -90,9 +91,10 @@ def main():
     datasets = [reduce(run) for run in runs]
     [night] = results.glob("stacked/PKS*night*_pha.fits")
     [points] = results.glob("stacked/PKS*night*_points.fits")
-    own = fit(Datasets(datasets).stack_reduce())
+    own = fit(*datasets)
     spectra = {
-        "gammapy's own, stacked": own,
+        "gammapy's own runs, jointly": own,
+        "gammapy's own runs, stacked": fit(Datasets(datasets).stack_reduce()),
         "Our counts and response": fit(SpectrumDatasetOnOff.read(night)),
         "Our spectral points": fit(FluxPointsDataset(data=FluxPoints.read(points))),
     }

@@ -38,7 +38,7 @@ class EarlierData(Struct, dict=True):
     def update(self, dataset: OnOffDataset) -> None:
         self.newest = extended(self.newest, dataset)
         known = 0.0 if self.settled is None else self.settled.livetime
-        if self.newest.livetime < min(known / 4, LONGEST_PERIOD):
+        if self.newest.livetime < min(known, LONGEST_PERIOD):
             return
         older, self.settling, self.newest = self.settling, self.newest, None
         if older is None or not older.livetime:

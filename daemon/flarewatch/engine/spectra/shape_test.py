@@ -25,7 +25,15 @@ HEAD_STARTS = np.array([1.0, 10.0, 3000.0])[:, None]
 """On the evidence against each explanation. Clouds that mimic a hardening fill under a tenth of the
 time, and the tolerance decides only whether a real change is worth an alert."""
 
-STIRRING = 30.0  # live seconds of evidence from which a change may have begun
+SLACK = 3.0
+"""The bound ignores by how much the evidence overshoots the threshold, and that all three
+explanations must fail at once. scripts/benchmarks/hardenings.py measures what is left of it."""
+
+IDLE_SHARE, IDLE_HEADROOM = 0.75, 1.15
+"""The test of brightness spends its false alarms only at the tolerated level. Where that level is
+so many times the source's own, this test takes so large a share."""
+
+STIRRING = 300.0  # live seconds of evidence from which a change may have begun
 
 
 class ShapeChange(NamedTuple):
@@ -124,7 +132,9 @@ def _weights(
     )
     of_events, costs = hardening.weights(matrix, source, alpha)
     of_events[..., len(signal) :] /= alpha or 1  # A dataset counts each OFF event as alpha.
-    return of_events, costs, SEQUENTIAL_SHARE * hardening.PRIOR * HEAD_STARTS
+    headroom = source.tolerated.sum() / signal.sum()
+    share = np.exp(np.interp(headroom, (1, IDLE_HEADROOM), np.log([SEQUENTIAL_SHARE, IDLE_SHARE])))
+    return of_events, costs, SLACK * share * hardening.PRIOR * HEAD_STARTS
 
 
 def _clear_background(settled: OnOffDataset, conditions: Conditions, alpha: float) -> Floats:
