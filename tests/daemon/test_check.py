@@ -48,4 +48,4 @@ def test_check_waits_for_the_settings_of_a_new_topic(broker, make_site, monkeypa
         "describe_configs",
         lambda *args, **options: early.pop() if early else describe(*args, **options),
     )
-    assert "durability" in list(check(make_site(broker).config))[-1] and not early
+    assert "0 saved stream" in list(check(make_site(broker).config))[-1] and not early

@@ -10,13 +10,14 @@ from flarewatch.data.errors import InputError
 from flarewatch.engine import Engine
 from flarewatch.service.http import serving
 from flarewatch.service.kafka.probe import probe
+from flarewatch.service.maintenance import count_saved
 from flarewatch.service.metrics import Monitor
 from flarewatch.service.setup import load_setup
 
 
 def check(path: Path) -> Iterator[str]:
     """One line for each thing that is in order; InputError at the first that is not."""
-    config, model, baselines = load_setup(path)
+    config, model, baselines = setup = load_setup(path)
     Engine(config, model, baselines)
     yield f"configuration: {path}"
     if model is None:
@@ -48,6 +49,7 @@ def check(path: Path) -> Iterator[str]:
         yield f"watch: {config.watch} is readable"
     else:
         raise InputError(f"{config.watch}: not a readable folder. Check `watch`.")
+    yield f"state: {count_saved(setup)} saved stream(s) open"
 
 
 def check_writable(folder: Path, may_be_full: bool = False) -> None:

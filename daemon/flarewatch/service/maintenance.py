@@ -69,15 +69,25 @@ def restore(path: Path, backup: Path) -> int:
     config, *_ = setup = load_setup(path)
     file = StateFile(backup / STATE if backup.is_dir() else backup)
     streams, notes = read_streams(file), file.notes()
-    trial = _loaded(setup, streams)
-    if damage := trial.problems.present.get("engine_error"):
-        raise InputError(f"{file.path}: nothing was restored. {damage}")
+    count = _count_sound(setup, streams, f"{file.path}: nothing was restored.")
     if config.watch is None or config.output is None:
         kafka.replace_state(config.kafka, streams, notes)
     else:
         config.output.mkdir(parents=True, exist_ok=True)
         with FolderState(config.output).locked() as state:
             state.replace(streams, {n: note for n, note in notes.items() if n.startswith(FILE)})
+    return count
+
+
+def count_saved(setup: Setup) -> int:
+    """The daemon's saved streams. Raises `InputError` if one of them does not open."""
+    return _count_sound(setup, _read(setup.config)[0], "Take a backup before the next start.")
+
+
+def _count_sound(setup: Setup, streams: SavedStreams, remark: str) -> int:
+    trial = _loaded(setup, streams)
+    if damage := trial.problems.present.get("engine_error"):
+        raise InputError(f"{remark} {damage}")
     return len(trial.engine.streams)
 
 

@@ -50,12 +50,19 @@ class Outputs:
         """Alerts go out at once, and files wait for `write`. `again` after a possible crash."""
         for record in records:
             if isinstance(record, Alert):
-                log.warning("%s", "; ".join([headline(record), *facts(record).values()]))
-                if self._notifier:
-                    self._notifier.submit(record)
+                self._announce(record)
             self._run_ended |= isinstance(record, Run)
         if self.files:
             self.files.add(records, again)
+
+    def _announce(self, alert: Alert) -> None:
+        try:
+            if self._notifier:
+                self._notifier.submit(alert)
+            log.warning("%s", "; ".join([headline(alert), *facts(alert).values()]))
+        except Exception as error:
+            text = f"The alert {alert.id} cannot be put into words: {error!r}"
+            self._monitor.problems.happened("engine_error", text, error)
 
     def write(self) -> None:
         if self.files and self.files.waiting and time.monotonic() > self._retry_at:
@@ -102,6 +109,9 @@ class Outputs:
             monitor.free_bytes = shutil.disk_usage(output).free
         except (InputError, OSError) as error:
             self.failed(InputError(str(error)))
+        except Exception as error:
+            self._run_ended = False
+            monitor.problems.happened("engine_error", f"No baselines saved: {error!r}", error)
         else:
             if not self.files.waiting:
                 monitor.problems.end("files")

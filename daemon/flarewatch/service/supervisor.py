@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
+import msgspec
+
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Events, Message, RunStart, StreamKey
 from flarewatch.data.names import plain_name
@@ -73,7 +75,7 @@ class Supervisor:
         self._make_room(message)
         action = partial(self.engine.process, message)
         try:
-            records = action()
+            records = _publishable(action())
         except Exception as error:
             self._roll_back(self.engine.take_changed())
             raise self._refusal(message, error) from error
@@ -89,7 +91,7 @@ class Supervisor:
         try:
             for message in messages:
                 self._make_room(message)
-                records += self.engine.process(message)
+                records += _publishable(self.engine.process(message))
         except Exception as error:
             self._roll_back(self.engine.take_changed())
             raise self._refusal(message, error) from error
@@ -132,7 +134,12 @@ class Supervisor:
 
     def changes(self, telescopes: Iterable[str]) -> Changes:
         """What is to be saved of these telescopes. Call `confirm` once it is."""
-        for key, name, chunk in self.engine.take_history():
+        try:
+            chunks = self.engine.take_history()
+        except Exception as error:
+            chunks = []
+            self.problems.happened("engine_error", f"History is not saved: {error!r}", error)
+        for key, name, chunk in chunks:
             self.unsaved[plain_name(key.telescope)].history[key, name] = chunk
             self.unsaved[plain_name(key.telescope)].keys.add(key)
         changes, present = Changes(), set(self.engine.stored_keys)
@@ -233,3 +240,9 @@ class Supervisor:
             f"There are {MAX_STREAMS} streams, so {len(slight)} with few events were forgotten. "
             "Is `target` really a name? See `flarewatch streams list`.",
         )
+
+
+def _publishable(records: list[Record]) -> list[Record]:
+    """One that cannot be encoded must fail here, and not in the commit of all streams."""
+    msgspec.json.encode(records)
+    return records

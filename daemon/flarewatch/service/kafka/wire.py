@@ -125,7 +125,10 @@ def _response(matrix: list[list[float]]) -> Response:
     lowest, highest = PEAK_AREAS
     if (peak := max(map(max, matrix))) and not lowest <= peak <= highest:
         raise InputError(f"the response's largest value is {peak:g}. Give it in cm2.")
-    return Response.from_area(matrix)
+    try:
+        return Response.from_area(matrix)
+    except ValueError as error:
+        raise InputError(f"`response`: {error}.") from error
 
 
 def _field(packed: bytes) -> FieldResponse:
