@@ -1,5 +1,7 @@
 """The results folder: one JSON record a line, and each stream's last status."""
 
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,7 +20,10 @@ R = TypeVar("R", bound=Record)
 
 
 class Results(NamedTuple):
-    """Every record of a replay or a daemon, in the order of publication."""
+    """Every record of a replay or a daemon.
+
+    Windows, runs and nights are in the order of their ends, the rest in that of publication.
+    """
 
     windows: list[Window]
     runs: list[Run]
@@ -29,11 +34,12 @@ class Results(NamedTuple):
 
     @classmethod
     def of(cls, records: Iterable[Record], statuses: dict[StreamKey, Status]) -> "Results":
-        """A night that got more data is published again, and only its last record counts."""
         kinds: dict[str, list[Any]] = {name: [] for name in RECORD_KINDS.values()}
         for record in records:
             kinds[RECORD_KINDS[type(record)]].append(record)
-        kinds["nights"] = list({night.id: night for night in kinds["nights"]}.values())
+        kinds["nights"] = current_nights(kinds["nights"])
+        for name in ("windows", "runs", "nights"):
+            kinds[name].sort(key=lambda record: (record.stop, record.telescope, record.target))
         return cls(statuses=statuses, **kinds)
 
 
@@ -49,6 +55,19 @@ class _Version(msgspec.Struct):
 
 class _Summary(_Version):
     streams: list[_Stream]
+
+
+def current_nights(nights: Iterable[Night]) -> list[Night]:
+    """A night that got more data is published again, and replaces the records that it overlaps."""
+    current: list[Night] = []
+    by_stream: dict[StreamKey, list[Night]] = defaultdict(list)  # in time order, and disjoint
+    for night in reversed(list(nights)):
+        later = by_stream[StreamKey(night.telescope, night.target)]
+        place = bisect_right(later, night.start, key=lambda other: other.stop)
+        if place == len(later) or later[place].start >= night.stop:
+            later.insert(place, night)
+            current.append(night)
+    return current[::-1]
 
 
 def encode_summary(statuses: dict[StreamKey, Status]) -> bytes:

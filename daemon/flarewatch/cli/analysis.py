@@ -87,7 +87,7 @@ def replay(
 
     settings = _settings(config, model=model, baseline=baseline)
     inputs = Inputs(files, settings, bool(model), target or (), since, until)
-    jobs = jobs or min(usable_cores(), 1)
+    jobs = jobs or usable_cores()
     replay_files(inputs, out, resume, contributions=contributions, notify=notify, jobs=jobs)
 
 

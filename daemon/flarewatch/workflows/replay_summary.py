@@ -11,6 +11,7 @@ from flarewatch.data.records import RECORD_KINDS, Alert, Night, Record, Run, Sta
 from flarewatch.notices.wording import brightness, describe, headline, level, live_time
 from flarewatch.report.sources import DETECTION, combined
 from flarewatch.report.summary import baseline_text, counted
+from flarewatch.results import current_nights
 
 MAX_LISTED = 30
 
@@ -23,7 +24,7 @@ class StreamSummary:
     """One stream's nights and episodes, and how its windows were judged."""
 
     key: StreamKey
-    nights: dict[str, Night] = field(default_factory=dict)
+    nights: list[Night] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)  # only until there is a night's record
     unusable: Counter[str] = field(default_factory=Counter)
     has_reference: Counter[bool] = field(default_factory=Counter)
@@ -35,7 +36,7 @@ class StreamSummary:
             case Alert():
                 self.episodes[record.episode].append(record)
             case Night():
-                self.nights[record.id] = record
+                self.nights.append(record)
             case Run() if not record.livetime:
                 self.unusable[record.note or "no live time"] += 1
             case Run():
@@ -46,7 +47,7 @@ class StreamSummary:
 
     @cached_property
     def total(self) -> Window | None:
-        records = [record for record in self.nights.values() if record.livetime] or self.runs
+        records = [night for night in current_nights(self.nights) if night.livetime] or self.runs
         return combined(records) if records else None
 
     @property
