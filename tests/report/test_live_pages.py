@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from flarewatch.data.messages import StreamKey
 from flarewatch.data.records import Status
@@ -87,6 +88,14 @@ def test_old_nights_keep_no_windows_in_memory_but_can_be_drawn(output):
     nights = reader.streams[STREAM].nights
     assert [len(night.windows) for night in nights] == [0, 0, 2, 2]
     assert [len(reader.whole(night).windows) for night in nights] == [2] * 4
+
+
+def test_a_night_that_is_published_again_counts_once(output):
+    again = replace(night(1, 2.0)[-1], id="with a late file")
+    append(output / "2026-01-16", [again])
+    reader = ResultsReader(output)
+    reader.update()
+    assert [night.flux_crab for night in reader.streams[STREAM].night_records] == [1, 2, 1, 1]
 
 
 def test_files_that_grow_shrink_and_vanish(output):

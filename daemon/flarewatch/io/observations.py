@@ -11,7 +11,7 @@ from flarewatch.data.messages import UNKNOWN, StreamKey
 from flarewatch.data.names import stream_name
 from flarewatch.data.nights import NIGHT_GAP, evening
 from flarewatch.data.records import Alert, Night, Run, SkyMap, Window, unix_time
-from flarewatch.results import Results
+from flarewatch.results import Results, current_nights
 
 Measured = TypeVar("Measured", bound=Window)
 Published = TypeVar("Published", Window, Run, Night, Alert)
@@ -160,7 +160,8 @@ def arrange(
     maps: Iterable[SkyMap] = (),
 ) -> Observations:
     """From one stream's records, as they were published."""
-    target = Observations(stream, _in_order(windows), _in_order(runs), _in_order(nights))
+    target = Observations(stream, _in_order(windows), _in_order(runs))
+    target.night_records = _in_order(current_nights(nights))
     target.maps = sorted(maps, key=lambda sky: sky.stop)
     measured = sorted([*target.runs, *target.windows], key=lambda record: record.stop)
     target.episodes = _episodes(sorted(alerts, key=lambda alert: alert.time), measured)
@@ -183,7 +184,7 @@ def without_overlap(records: Sequence[Measured]) -> list[Measured]:
 
 
 def _in_order(records: Iterable[Measured]) -> list[Measured]:
-    """Late data make a record come again under its id, and then the last one holds."""
+    """A record that was written twice counts once."""
     return sorted({record.id: record for record in records}.values(), key=lambda r: r.stop)
 
 
