@@ -64,6 +64,8 @@ class Coverage(Struct):
 
     def gap_around(self, time: float) -> tuple[float, float]:
         """The ends of the live time before and after a time that is not covered."""
+        if self.intervals and self.intervals[-1].start <= time:
+            return self.intervals[-1].stop, math.inf
         index = self._after(time)
         before = self.intervals[index - 1].stop if index else -math.inf
         return before, self.intervals[index].start if index < len(self.intervals) else math.inf

@@ -87,6 +87,16 @@ class Scored:
         return bool(self.counted.all())
 
     @cached_property
+    def background(self) -> Mask:
+        return self.counted & ~self.on
+
+    @cached_property
+    def features(self) -> list[Floats]:
+        """The model's, in its order."""
+        model = self.conditions.model
+        return [] if model is None else [self.events.features[name] for name in model.features]
+
+    @cached_property
     def columns(self) -> Floats:
         """What is kept of single events, as in `SkyEvents` or else in `EventsCounted`."""
         events, energy = self.events, self.events.energy

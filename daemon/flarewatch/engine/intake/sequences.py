@@ -55,7 +55,8 @@ class Sequences(Struct):
     def find(self, time: float) -> EventSequence | None:
         """The sequence that an event follows, if any. Its time is not covered."""
         for latest in self.open[-1:]:
-            if latest.sliced_until <= time < min(latest.due, self.end_of(latest)):
+            reach = max(latest.due, latest.front + NEAR * latest.confirmed)
+            if latest.sliced_until <= time < min(reach, self.end_of(latest)):
                 return latest
         for confirmed in (True, False):
             for sequence in reversed(self.open):

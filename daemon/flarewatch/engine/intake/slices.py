@@ -52,7 +52,7 @@ class OpenSlice(Struct):
     zenith_millidegrees: int = 0
     n_zenith: int = 0
     n_outside: int = 0
-    of_background: Floats | None = None
+    of_background: list[list[float]] = []
     kept: list[Floats] = []
 
     @classmethod
@@ -77,8 +77,10 @@ class OpenSlice(Struct):
         counts, time = self.counts, scored.events.time[rows]
         counts += np.bincount(scored.bin[rows], minlength=counts.size).reshape(2, -1)
         # For the few events of a slice, searching bytes is many times faster than numpy.
-        order = slice(None) if isinstance(rows, slice) else time.argsort()
-        time, regions = time[order], scored.on[rows][order].tobytes()
+        if isinstance(rows, slice):
+            regions = scored.on[rows].tobytes()
+        else:
+            time, regions = np.sort(time), scored.on[rows[time.argsort()]].tobytes()
         for region, byte in (ON, True), (OFF, False):
             if (first := regions.find(byte)) >= 0:
                 self.seen[region] += regions.count(byte)
@@ -91,7 +93,7 @@ class OpenSlice(Struct):
             self.zenith_millidegrees += int(np.add.reduce(millidegrees)) - n
             self.n_zenith += n
         if scored.outside is not None:
-            self.n_outside += int(np.count_nonzero(scored.outside[rows]))
+            self.n_outside += scored.outside[rows].tobytes().count(True)
             if False in regions:
                 self._add_images(scored, rows)
         if keep_events or scored.events.ra is not None:
@@ -99,7 +101,8 @@ class OpenSlice(Struct):
             self.kept.append(columns if scored.all_counted else columns[:, scored.counted[rows]])
 
     def images(self) -> ImageSample:
-        return ImageSample(self.zenith, self.n_outside, self.of_background)
+        of_background = np.array(self.of_background, float) if self.of_background else None
+        return ImageSample(self.zenith, self.n_outside, of_background)
 
     def sky_events(self) -> SkyEvents:
         columns = self.kept[0] if len(self.kept) == 1 else np.hstack([_NO_SKY, *self.kept])
@@ -113,14 +116,10 @@ class OpenSlice(Struct):
         return EventsCounted(time, on.astype(bool), cell.astype(np.intp))
 
     def _add_images(self, scored: Scored, rows: Rows) -> None:
-        kept = [] if self.of_background is None else [self.of_background]
-        wanted, model = SAMPLED_IMAGES - sum(map(len, kept)), scored.conditions.model
-        if wanted and model is not None:
-            first: Integers = np.flatnonzero(scored.counted[rows] & ~scored.on[rows])[:wanted]
-            first = first + rows.start if isinstance(rows, slice) else rows[first]
-            if len(first):
-                images = [scored.events.features[name][first] for name in model.features]
-                self.of_background = np.vstack([*kept, np.array(images, float).T])
+        wanted, at = scored.background[rows].tobytes(), -1
+        while len(self.of_background) < SAMPLED_IMAGES and (at := wanted.find(True, at + 1)) >= 0:
+            row = rows.start + at if isinstance(rows, slice) else rows[at]
+            self.of_background.append([column.item(row) for column in scored.features])
 
 
 def add_to_slices(

@@ -107,7 +107,7 @@ class OpenSlice(Stored):
     zenith_millidegrees: int
     n_zenith: int
     n_outside: int
-    of_background: Floats | None
+    of_background: list[list[float]]
     kept: list[Floats]
 
 

@@ -7,7 +7,7 @@ import msgspec
 import zstandard
 
 from csea.model import Model
-from flarewatch.data.errors import InputError
+from flarewatch.data.errors import InputError, LaterReleaseError
 from flarewatch.data.messages import StreamKey
 from flarewatch.engine.field import FieldAnalysis
 from flarewatch.engine.intake import Intake
@@ -77,7 +77,7 @@ def unpack(snapshot: bytes, model: Model | None) -> tuple[StreamKey, Stages, boo
     try:
         version = msgspec.msgpack.decode(snapshot, type=_Version).format_version
         if version > FORMAT_VERSION:
-            raise InputError(
+            raise LaterReleaseError(
                 f"the saved state has format version {version}, from a later release. "
                 "Upgrade Flarewatch."
             )
