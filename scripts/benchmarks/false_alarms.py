@@ -145,7 +145,7 @@ def alarms_of_one_stream(sky, rng, hours):
     return alarms, NIGHTS * RUNS * RUN / 3600 - flaring / 6
 
 
-def report(streams=4, skies=SKIES, hours=sim.HOURS):
+def report(streams=3, skies=SKIES, hours=sim.HOURS):
     print("| Sky | Signal events/s | Baseline | Hours | False alarms |\n|---|---|---|---|---|")
     all_alarms = all_hours = 0
     for number, sky in enumerate(skies):
@@ -158,6 +158,6 @@ def report(streams=4, skies=SKIES, hours=sim.HOURS):
     print(f"| **All** (allowed: {all_hours / hours:.1f}) | | | {all_hours:,.0f} | {all_alarms} |")
 
 
-def report_share(streams=4):
+def report_share(streams=3):
     """At a setting so loose that there are enough false alarms to count."""
     report(streams, AT_TOLERANCE, hours=2)

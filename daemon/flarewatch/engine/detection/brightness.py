@@ -12,14 +12,14 @@ from flarewatch.engine.dataset import OnOffDataset
 Change = Literal["brighter", "fainter"]
 
 TESTS: tuple[tuple[Change, float, float], ...] = (
-    ("brighter", 1.3, 2.2),
-    ("brighter", 1.3, 6.0),
+    ("brighter", 1.2, 2.0),
+    ("brighter", 1.2, 6.0),
     ("fainter", 0.75, 0.3),
 )
 """A CUSUM for each change: of the second multiple of the told level against the first."""
 
 EVIDENCE = 12.0  # nats
-PRECISE = 10.0  # the signal to noise up to which further data refine the told level
+PRECISE = 20.0  # the signal to noise up to which further data refine the told level
 SHORTEST_FADING = 300.0  # s; time for the OFF events to show whether it is a cloud
 CLOUD = 0.8  # of the OFF rate
 
