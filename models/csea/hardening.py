@@ -101,7 +101,8 @@ def weights(matrix: Floats, source: SteadySource, alpha: float) -> tuple[Floats,
     x, purity = best(signal), signal / (signal + (1 + alpha) * background + TINY)
     shape = np.clip(x - np.outer(x @ signal / (purity @ signal), purity), -0.9, largest)
     then = source.signal_then / source.signal_then.sum() * signal.sum()
-    shape_cost = shape @ signal + allowance(shape, errors) + RESPONSE_ERROR * np.abs(shape @ then)
+    shape_cost = np.maximum(shape @ signal, 0) + allowance(shape, errors)
+    shape_cost += RESPONSE_ERROR * np.abs(shape @ (then - signal))
 
     controlled = (signal + background) / (background + TINY)
     noise = signal + background + alpha * controlled * (harder + background)

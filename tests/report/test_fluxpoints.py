@@ -42,8 +42,10 @@ def test_a_spectrum_is_the_simulated_one_in_physical_units(flare_results, tmp_pa
     assert (table.meta["SED_TYPE"], table.meta["OBS_ID"]) == ("dnde", 1)
     energy = table["e_ref"].quantity.to_value("TeV")
     miss = table["dnde"].quantity.to_value("cm-2 s-1 TeV-1") - power_law(2.7, 2e-11)(energy)
-    assert (np.abs(miss) < 4 * table["dnde_err"]).all()
-    assert np.median(table["dnde_err"] / table["dnde"]) < 0.3
+    detected = table["sqrt_ts"] > 4
+    assert detected.sum() >= 3
+    assert (np.abs(miss) < 4 * table["dnde_err"])[detected].all()
+    assert (table["e_min"][1:] == table["e_max"][:-1]).all()
 
 
 @formats

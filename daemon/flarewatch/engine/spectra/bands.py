@@ -60,7 +60,7 @@ class RangeFluxes:
                     flux_upper_limit=found.limit and flux * found.limit,
                     excess=round(found.excess, 6),
                     significance=found.significance,
-                    extrapolated=not covers(safe_energy, low),
+                    extrapolated=low < safe_energy,
                 )
                 bands.append(band)
         return bands
@@ -126,8 +126,3 @@ def hardness_ratios(bands: Sequence[Band]) -> list[Hardness]:
         for soft, hard in pairwise(bands)
         if soft.flux_upper_limit is None and soft.e_max == hard.e_min
     ]
-
-
-def covers(safe_energy: float, energy: float) -> bool:
-    """The cells' edges lie up to 12% above the round energies that they stand for; allow for 6%."""
-    return energy * 10**grid.STEP >= safe_energy

@@ -19,9 +19,9 @@ from csea.spectrum import MIN_SIGNAL_TO_NOISE, Spectrum, unfold_contributions
 from flarewatch.config.windows import Windows
 from flarewatch.data.crab import CRAB_FLUX
 from flarewatch.engine.dataset import OnOffDataset
-from flarewatch.engine.spectra.bands import DETECTION, RangeFluxes, covers, hardness_ratios
+from flarewatch.engine.spectra.bands import DETECTION, RangeFluxes, hardness_ratios
 
-ROUND_ENERGIES = [round(x * 10.0**n, 3) for n in range(-2, 4) for x in (1, 1.5, 2, 3, 4, 5, 7)]
+ROUND_ENERGIES = [round(x * 10.0**n, 3) for n in range(-2, 4) for x in (1, 1.5, 2, 3, 4, 5, 6, 8)]
 
 
 class Flux(NamedTuple):
@@ -106,7 +106,8 @@ class Measurement:
     @cached_property
     def safe_energy(self) -> float:
         """The lowest of any of its responses, in TeV."""
-        return min(conditions.response.safe_energy for conditions in self.dataset.livetimes)
+        lowest = min(conditions.response.safe_energy for conditions in self.dataset.livetimes)
+        return float(f"{lowest:.4g}")
 
     @property
     def flux(self) -> float | None:
@@ -142,8 +143,8 @@ class Measurement:
             "flux_crab": fields["flux"] / CRAB_FLUX,
             "power_law_flux": self.power_law.flux(),
             "index": None if self.power_law.index_error is None else self.power_law.index,
-            "safe_energy": float(f"{self.safe_energy:.4g}"),
-            "extrapolated": not covers(self.safe_energy, threshold or 1.0),
+            "safe_energy": self.safe_energy,
+            "extrapolated": (threshold or 1.0) < self.safe_energy,
         }
 
     def flux_fields(self, with_points: bool = False) -> dict[str, Any]:
@@ -181,7 +182,7 @@ class Measurement:
             # Where less than one event speaks for it, the curve is only the fit's extrapolation.
             events = np.cumsum(spectrum.density) / spectrum.density.sum() * self.dataset.excess
             measured = (events > 1) & (events < self.dataset.excess - 1)
-            measured &= spectrum.log10_energy >= math.log10(self.safe_energy) - 1e-9
+            measured &= spectrum.log10_energy >= math.log10(self.safe_energy)
             dnde = np.where(measured, _seven_digits(spectrum.dnde), np.array(None))
             fields |= dict(zip(("dnde", "dnde_low", "dnde_high"), dnde.tolist(), strict=True))
         return fields
@@ -191,7 +192,7 @@ class Measurement:
         """The lower end of each integral flux in a record."""
         if (threshold := self.settings.threshold_energy) is not None:
             return {"flux": 1.0, "integral_flux": threshold}
-        covered = next(energy for energy in ROUND_ENERGIES if covers(self.safe_energy, energy))
+        covered = next(energy for energy in ROUND_ENERGIES if energy >= self.safe_energy)
         return {"flux": 1.0, "integral_flux": 1.0, "covered_flux": covered}
 
     @cached_property
