@@ -207,6 +207,17 @@ def test_a_lull_after_wrong_time_stamps_does_not_confirm_them():
     assert run([events[:100], wrong, Tick(STREAM, 30), events[100:]]) == run([events])
 
 
+def test_fewer_off_regions_and_a_darker_sky_leave_the_next_night_live():
+    messages = []
+    for number, (alpha, share) in enumerate([(0.2, 1), (1.0, 0.1)]):
+        start = T0 + 86400 * number
+        events = plain_events((600, 1, 2.7), background=0.2, start=start)
+        events = events[events.on | (np.random.default_rng(0).random(len(events)) < share)]
+        messages += [RunStart(STREAM, number, start, alpha=alpha), events]
+        messages.append(RunStop(STREAM, number, start + 600))
+    assert [r.livetime for r in runs(run(messages))] == [600, 600]
+
+
 def test_coarse_time_stamps_leave_the_time_between_them_live():
     events = plain_events((3600, 5, 2.7), background=1)
     [record] = runs(run([replace(events, time=events.time // 30 * 30)]))

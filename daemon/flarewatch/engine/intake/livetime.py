@@ -18,6 +18,7 @@ SHORTEST_PAUSE = 20.0
 WAIT_FOR_FIRST_OFF = 90.0
 """Seconds for which a new stream waits to learn whether it has OFF events at all."""
 
+NEW_SKY = 2.0  # by which the zenith angle and the moon may have lowered the rates
 SHORTEST_STALL = 5.0  # s
 FEW_EVENTS = 3  # too few to show the unit of the energies
 KNOWN_RATE = 10  # events
@@ -70,6 +71,7 @@ class LiveTime(Struct):
         has_off: Whether any OFF event has come.
         first_event: The time of the stream's first event.
         latest: That of the latest ON and OFF event that was judged.
+        alpha: That with which the OFF rate holds.
         energies, implausible: The latest events, and those that look like GeV; both fade.
     """
 
@@ -77,6 +79,7 @@ class LiveTime(Struct):
     has_off: bool = False
     first_event: float = math.inf
     latest: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    alpha: float = 0.0
     energies: float = 0.0
     implausible: float = 0.0
 
@@ -89,6 +92,15 @@ class LiveTime(Struct):
         if self.rates[OFF].events:
             return self.rates[OFF].longest_lull(nats)
         return min(SHORTEST_PAUSE + self.rates[ON].longest_lull(nats), LONGEST_LULL)
+
+    def resume(self, start: float, alpha: float) -> None:
+        """Allow for other rates where slicing begins with other OFF regions or a new sky."""
+        if abs(start - max(self.latest)) > LONGEST_SILENCE:
+            for rate in self.rates:
+                rate.seconds *= NEW_SKY
+        self.rates[OFF].seconds *= alpha / (self.alpha or alpha)
+        self.alpha = alpha
+        self.latest = [t if abs(start - t) <= LONGEST_SILENCE else start for t in self.latest]
 
     def judge(self, slot: Candidate, delays: Delays) -> Verdict:
         sequence, piece = slot.sequence, slot.piece

@@ -93,6 +93,7 @@ class Slicer(Struct, dict=True):
         else:
             observation.start = observation.until = start
         sequence.sliced_until, sequence.handed, sequence.started = start, [start, start], True
+        self.livetime.resume(start, 1.0 if sequence.directions else self._alpha(observation))
         self.open(observation)
         if self.context.model and sequence.conditions.response.kind == "face value":
             observation.notes = list(dict.fromkeys([*observation.notes, MODEL_NOT_APPLIED]))

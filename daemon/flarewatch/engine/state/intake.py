@@ -69,6 +69,7 @@ class LiveTime(Stored):
     has_off: bool
     first_event: float
     latest: list[float]
+    alpha: float
     energies: float
     implausible: float
 
