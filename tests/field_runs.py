@@ -135,7 +135,7 @@ def troubled_field(rng, night, target, settings):
         return zip(rng.uniform(0, night.length, n), rng.uniform(10, 1000, n), strict=True)
 
     flares = [toy.Flare(*spell, factor=20) for spell in spells(2)]
-    source = toy.Source(ra=UNLISTED[0], dec=UNLISTED[1], flares=flares, **{"flux": 0} | target)
+    source = toy.Source(ra=UNLISTED[0], dec=UNLISTED[1], **{"flux": 0, "flares": flares} | target)
     stars = zip(*unproject(*rng.uniform(-1.5, 1.5, (2, 5)), *UNLISTED), strict=True)
     usual = {
         "background": 3.0,
@@ -184,6 +184,8 @@ class Burst:
     def of(self, n):
         return self.run.with_events(self.time[:n], self.ra[:n], self.dec[:n], self.energy[:n])
 
-    def searched(self, n):
+    def miss(self, n):
+        """How many of its stated errors the find is off; None if `n` photons are not found."""
         found = next(finds([self.of(n)], self.stop + 5), None)
-        return found is not None and self.position.separation(found.ra, found.dec) < 0.2
+        distance = np.inf if found is None else self.position.separation(found.ra, found.dec)
+        return distance / found.position_error if distance < 0.2 else None

@@ -105,13 +105,15 @@ def bursts():
     rows, ratios = [], []
     for length, photons in BURSTS.items():
         trials = [Burst(trial, length) for trial in range(TRIALS)]
-        found = np.mean([burst.searched(photons) for burst in trials])
-        ours, theirs = even_chance(trials, Burst.searched), even_chance(trials, mapped)
+        misses = [burst.miss(photons) for burst in trials]
+        errors = [miss for miss in misses if miss is not None]
+        found, within = len(errors) / TRIALS, np.mean(np.less(errors, 1))
+        ours = even_chance(trials, lambda burst, n: burst.miss(n) is not None)
+        theirs = even_chance(trials, mapped)
         ratios.append(ours / theirs)
-        rows.append(
-            (length, photons, f"{found:.0%}", f"{ours:.1f}", f"{theirs:.1f}", f"{ratios[-1]:.2f}")
-        )
-    header = ["Seconds", "Photons", "Found", "For an even chance", "Binned maps", "Ratio"]
+        needed = f"{ours:.1f}", f"{theirs:.1f}", f"{ratios[-1]:.2f}"
+        rows.append((length, photons, f"{found:.0%}", f"{within:.0%}", *needed))
+    header = ["Seconds", "Photons", "Found", "Within the error", "Even chance", "Maps", "Ratio"]
     print_table(f"{TRIALS} bursts of each length in the empty runs", header, rows)
     print(f"\nMean ratio: {np.mean(ratios):.2f}")
 

@@ -1,6 +1,6 @@
-"""False finds in simulated fields with all that real ones do to the background.
+"""False alarms in simulated fields with all that real ones do to the background.
 
-Usage: field_false_alarms.py [HOURS_IN_ALL] [HOURS_PER_FALSE_ALARM]
+Usage: field_false_alarms.py blind|known [HOURS] [HOURS_PER_FALSE_ALARM]
 """
 
 import sys
@@ -11,9 +11,10 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 import numpy as np
 from markdown_table import print_table
 
-from field_runs import finds, runs_of, troubled_field
+from field_runs import alerts, finds, runs_of, troubled_field
 from flarewatch import simulation as toy
 from flarewatch.config.analysis import Analysis, Detection
+from flarewatch.config.targets import QuietLevel, Target
 from flarewatch.engine.field import FieldSettings
 
 NIGHT = toy.Night(runs=10, run_length=1800, features=False, batch=1800)
@@ -38,7 +39,7 @@ FIELDS = {
 }
 
 
-def main(hours=5000.0, hours_per_false_alarm=1000.0):
+def blind(hours=5000.0, hours_per_false_alarm=1000.0):
     analysis = Analysis(detection=Detection(hours_per_false_alarm=hours_per_false_alarm))
     settings = FieldSettings("benchmark", analysis)
 
@@ -56,5 +57,24 @@ def main(hours=5000.0, hours_per_false_alarm=1000.0):
     print_table("False finds", ["Field", "Hours", "Finds", "Allowed"], rows)
 
 
+def at_known_targets(hours=100.0, hours_per_false_alarm=5.0):
+    """The whole engine, with a threshold so low that false alarms can be counted."""
+    detection = Detection(hours_per_false_alarm=hours_per_false_alarm)
+
+    def row(name, flux):
+        level = Target(QuietLevel(flux=flux, index=2.7))
+        analysis, count = Analysis(detection=detection, targets={toy.Source.target: level}), 0
+        for seed in range(nights := round(hours / HOURS)):
+            target = {"flux": flux * detection.tolerance, "flares": ()}
+            field = troubled_field(np.random.default_rng(seed), NIGHT, target, {})
+            raised = alerts(runs_of(toy.simulate_field(field, NIGHT, seed)), analysis)
+            count += sum(alert.target == toy.Source.target for alert in raised)
+        return name, f"{nights * HOURS:.0f}", count, f"{nights * HOURS / hours_per_false_alarm:g}"
+
+    rows = row("Dark", 0.0), row("1 Crab, at the edge of its tolerance", 2e-11)
+    print_table("False alarms at the target", ["Target", "Hours", "Alerts", "Allowed"], rows)
+
+
 if __name__ == "__main__":
-    main(*map(float, sys.argv[1:]))
+    part = {"blind": blind, "known": at_known_targets}[sys.argv[1]]
+    part(*map(float, sys.argv[2:]))

@@ -119,6 +119,13 @@ def test_events_that_were_cut_beforehand_raise_no_alert(cut):
     assert not list(finds([observed._replace(events=observed.events[kept])]))
 
 
+def test_placeholder_directions_are_no_source():
+    (observed,) = runs_of(simulated())
+    failed = np.arange(len(observed.events)) % 30 == 0
+    observed.events.ra[failed], observed.events.dec[failed] = observed.pointing
+    assert not list(finds([observed]))
+
+
 def test_batching_and_restarts_change_no_record():
     messages = simulated(burst(start=130), night=replace(SHORT, runs=2, run_length=100, pause=10))
     expected, records, engine = run(messages), [], Engine(settings())

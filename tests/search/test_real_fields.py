@@ -31,7 +31,7 @@ def test_the_flare_is_seen_sooner_at_its_known_place():
 
 @pytest.mark.parametrize("length", BURSTS)
 def test_bursts_of_real_gamma_rays_are_found(length):
-    found = [Burst(trial, length).searched(BURSTS[length]) for trial in range(23)]
+    found = [Burst(trial, length).miss(BURSTS[length]) is not None for trial in range(23)]
     assert sum(found) >= 0.85 * len(found)  # 97% are found, and then 4 in 23 are missed once in 200
 
 

@@ -7,11 +7,9 @@ import numpy as np
 
 from csea import grid
 from csea.arrays import Floats
+from csea.sky.psf import king_containment, king_radius
 from flarewatch.data.field import PSF_ENERGIES, PSF_RADII, FieldResponse, OffsetTable
 from flarewatch.simulation import telescope
-
-KING_TAIL = 2.5
-"""The index of the King function that serves as the point-spread function."""
 
 SAFE_MARGIN = 0.1
 """Decades above the threshold at which the safe range starts."""
@@ -41,20 +39,13 @@ class Camera:
     def scatter(self, log10_energy: Floats, rng: np.random.Generator) -> Floats:
         """Errors of reconstructed directions, as two rows."""
         n = len(log10_energy)
-        angle = self._king_core(log10_energy) * _king_quantile(rng.random(n))
+        angle = self.r68(log10_energy) * king_radius(rng.random(n)) / king_radius(0.68)
         turn = 2 * np.pi * rng.random(n)
         return angle * np.array([np.cos(turn), np.sin(turn)])
 
-    def _king_core(self, log10_energy: Floats) -> Floats:
-        return self.psf * np.clip(1 - 0.3 * log10_energy, 0.8, 1.5) / _king_quantile(0.68)
-
-    def containment(self, radius: Floats, log10_energy: Floats) -> Floats:
-        """The part of a point source's events within `radius`."""
-        return 1 - (1 + (radius / self._king_core(log10_energy)) ** 2) ** (1 - KING_TAIL)
-
-
-def _king_quantile(share: Floats | float) -> Floats:
-    return np.sqrt((1 - np.asarray(share)) ** (1 / (1 - KING_TAIL)) - 1)
+    def r68(self, log10_energy: Floats) -> Floats:
+        """Of the King function that serves as the point-spread function."""
+        return self.psf * np.clip(1 - 0.3 * log10_energy, 0.8, 1.5)
 
 
 @lru_cache(maxsize=32)
@@ -66,12 +57,13 @@ def field_response(camera: Camera, zeniths: tuple[float, ...], background: float
     migration = on_axis.matrix / np.maximum(on_axis.acceptance, 1e-300)
     cosmic_rays = (acceptance * grid.power_law(grid.TYPICAL_INDEX)) @ on_axis.matrix.T
     in_field = np.trapezoid(2 * np.pi * offsets * cosmic_rays.sum(axis=1), offsets)
+    containment = king_containment(PSF_RADII[:, None], camera.r68(PSF_ENERGIES))
     everywhere = np.zeros(1)
     return FieldResponse(
         OffsetTable(offsets, (acceptance * on_axis.acceptance).astype(np.float32)),
         OffsetTable(everywhere, migration[None].astype(np.float32)),
         (0.0, camera.radius),
         (float(10 ** (telescope.log10_threshold(max(zeniths)) + SAFE_MARGIN)), 0.0),
-        psf=OffsetTable(everywhere, camera.containment(PSF_RADII[:, None], PSF_ENERGIES)[None]),
+        psf=OffsetTable(everywhere, containment[None]),
         background=OffsetTable(offsets, (cosmic_rays * background / in_field).astype(np.float32)),
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csea.arrays import Floats
+from csea.arrays import Floats, Integers
 from csea.grid import TYPICAL_INDEX
 from csea.sphere import project, unproject
 from flarewatch.data.messages import Message, RunStart, StreamKey
@@ -176,7 +176,7 @@ def _cosmic_rays(field: Field, zenith: Floats, radius: float = np.inf) -> Floats
     return within(radius, zenith) * field.background / overhead
 
 
-def _during(change: Cloud | RateJump, seconds: Floats) -> Floats:
+def _during(change: Cloud | RateJump, seconds: Floats) -> Integers:
     return np.flatnonzero((seconds >= change.start) & (seconds < change.start + change.length))
 
 

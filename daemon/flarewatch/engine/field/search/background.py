@@ -13,7 +13,7 @@ from csea.sky.pixels import BAND_EDGES, BANDS, PIXEL, Pixels
 from flarewatch.engine.field.search.layout import Layout
 from flarewatch.engine.field.search.recent import PackedSlice, Placed, placed
 
-REFIT_GROWTH = 0.5
+REFIT_GROWTH = 0.8
 """The model is fitted anew when its events have grown by this part."""
 
 MEMORY_EVENTS = 50_000

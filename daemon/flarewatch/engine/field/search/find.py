@@ -18,6 +18,8 @@ from flarewatch.engine.steps import SkyEvents
 EXPLAINED = 0.7
 """A source began before the recent events if they hold less than this part of its ln L."""
 
+CONVINCING = 12.0  # nats
+
 
 class Find(NamedTuple):
     """A source where none was known.
@@ -42,8 +44,12 @@ class Find(NamedTuple):
 
 def make_find(
     evidence: Evidence, highest: float, slices: list[PackedSlice], model: BackgroundModel
-) -> tuple[Find, localisation.Localisation]:
-    """The source at the best pixel, and its place in the frame. `slices` are the recent ones."""
+) -> tuple[Find | None, localisation.Localisation]:
+    """The source at the best pixel, and its place in the frame. `slices` are the recent ones.
+
+    There is no source if the evidence comes from events that repeat a direction exactly, as the
+    placeholders of a failed reconstruction do.
+    """
     layout, ratios = model.layout, evidence.statistic.sum(axis=0, dtype=float)
     where = localisation.from_statistic(layout.pixels, ratios)
     events = x, y, band, _ = placed(slices, layout.pixels)
@@ -52,6 +58,11 @@ def make_find(
     starts = np.cumsum([0, *map(len, slices[:-1])])
     contrasts = king_density(np.hypot(x - where.x, y - where.y), r68) / (background + 1e-300)
     first, gain = localisation.best_onset(contrasts * counted, weights * counted, starts)
+    distinct = np.zeros_like(counted)
+    distinct[len(x) - 1 - np.unique((x + 1j * y)[::-1], return_index=True)[1]] = True
+    _, real = localisation.best_onset(contrasts * (counted & distinct), weights * counted, starts)
+    if gain > 0 and real < min(gain / 2, CONVINCING):
+        return None, where
 
     whole = math.log(max(ratios.max(), math.e))
     began_earlier = gain < EXPLAINED * whole
