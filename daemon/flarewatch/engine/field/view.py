@@ -9,7 +9,7 @@ from csea.arrays import Floats
 from csea.sphere import project, unproject
 from flarewatch.config.analysis import Analysis
 from flarewatch.config.targets import ConfiguredCatalogue, catalogue_for
-from flarewatch.data.catalogue import MATCH_RADIUS, Source
+from flarewatch.data.catalogue import MATCH_RADIUS, Source, known_sources
 from flarewatch.data.field import FieldResponse, Position
 from flarewatch.data.messages import UNKNOWN, RunStart
 from flarewatch.data.names import position_name
@@ -43,7 +43,9 @@ class FieldSettings:
     def counterpart(self, position: Position, error: float) -> str | None:
         """The nearest catalogued source that may lie at a position with this 68% error."""
         reach = MATCH_RADIUS + 3 * error
-        near = self.catalogue.within(*position, LARGEST_FIELD)
+        # A source that is configured at a wrong position is found at its catalogued one.
+        catalogues = self.catalogue, known_sources()
+        near = (s for catalogue in catalogues for s in catalogue.within(*position, LARGEST_FIELD))
         matches = (s for s in near if position.separation(s.ra, s.dec) < reach + s.extent)
         return next((source.name for source in matches), None)
 
