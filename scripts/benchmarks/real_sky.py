@@ -71,10 +71,9 @@ def fact_together():
 def extended_source(runs):
     own = [run for run in runs if run.target == "MSH 15-52"]
     flux, error = np.array([(run.power_law_flux, run.flux_error) for run in own]).T
-    print(
-        f"\nMSH 15-52 in {len(own)} runs: {flux.mean():.2e} +- {np.hypot.reduce(error) / len(own):.1e}"
-        f" cm-2 s-1 (catalogue: {known_sources().named('MSH 15-52').spectrum.flux():.2e})."
-    )
+    mean = f"{flux.mean():.2e} +- {np.hypot.reduce(error) / len(own):.1e}"
+    published = known_sources().named("MSH 15-52").spectrum.flux()
+    print(f"\nMSH 15-52 in {len(own)} runs: {mean} cm-2 s-1 (catalogue: {published:.2e}).")
 
 
 def empty_positions(announced):

@@ -230,6 +230,17 @@ def test_an_unusable_run_says_why_and_does_not_stop_the_next(tmp_path, fault, re
     assert (last.run, last.livetime) == (2, pytest.approx(900))
 
 
+@pytest.mark.parametrize("placeholder", [np.nan, 0.0, -999.0])
+def test_time_whose_events_have_no_direction_is_not_live(tmp_path, placeholder):
+    path = write_run(tmp_path / "run.fits", **even_field())
+    with fits.open(path, mode="update") as hdus:
+        events = hdus["EVENTS"].data
+        lost = abs(events["TIME"] - TSTART - 500) < 150
+        events["RA"][lost] = events["DEC"][lost] = placeholder
+    (run,) = runs(analysed(path))
+    assert run.livetime == pytest.approx(0.9 * 700, abs=10) and run.quality
+
+
 def test_time_at_another_pointing_is_not_live(tmp_path):
     """The header has the pointing of the first 200 s, which the telescope then left."""
     early, late = even_field(at=pointing(0.9)), even_field(seed=1)
@@ -321,6 +332,14 @@ def test_event_types_add_up_with_their_responses(tmp_path, tables, areas):
     start, events, _ = read(*([in_one_file(*paths, tables)] if tables else paths))
     assert len(events) == 500 and np.all(np.diff(events.time) >= 0)
     assert area(start) == pytest.approx(areas * AREA, rel=1e-3)
+
+
+def test_two_halves_of_a_run_share_one_area(tmp_path):
+    field = even_field(300)
+    for n, half in enumerate((np.s_[:150], np.s_[150:])):
+        write_run(tmp_path / f"{n}.fits", sky=field["sky"][half], time=field["time"][half])
+    start, events, _ = read(tmp_path)
+    assert (len(events), area(start)) == (300, pytest.approx(AREA, rel=1e-3))
 
 
 def test_event_types_with_different_cuts_are_streams_of_their_own(tmp_path):

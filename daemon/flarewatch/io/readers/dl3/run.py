@@ -106,12 +106,21 @@ def _same_showers(shorter: EventList, longer: EventList) -> bool:
 
 
 def _joined(lists: list[EventList]) -> EventList:
-    """Event types, for the time in which all were taken. A shared response counts once."""
+    """Event types, for the time in which all were taken. A shared response counts once.
+
+    Lists that follow each other are parts of one type, although their headers are the whole run's.
+    """
+    if len(lists) == 1:
+        return lists[0]
+    responses = list(dict.fromkeys(each.response for each in lists))
+    spans = [np.nanpercentile(e.time, [1, 99]) for e in lists if len(e.time) > 10]
+    if spans and max(start for start, _ in spans) > min(stop for _, stop in spans):
+        del responses[1:]
     names = "time", "ra", "dec", "energy"
     return lists[0]._replace(
         **{name: np.concatenate([getattr(each, name) for each in lists]) for name in names},
         good=reduce(times.common, (each.good for each in lists)),
-        response=summed(list(dict.fromkeys(each.response for each in lists))),
+        response=summed(responses),
     )
 
 
