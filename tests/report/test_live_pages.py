@@ -4,12 +4,12 @@ import pytest
 from msgspec.structs import replace
 
 from flarewatch.data.messages import StreamKey
-from flarewatch.data.records import Status
+from flarewatch.data.records import Status, unix_time
 from flarewatch.notices.wording import episode_path
 from flarewatch.report.live import LivePages
 from flarewatch.report.reading import ResultsReader
 from flarewatch.report.site import source_path
-from made_up import alert, append, night, sky_map
+from made_up import DAY, alert, append, night, sky_map
 from pages import Page
 
 STREAM = StreamKey("FACT", "Mrk 421")
@@ -65,6 +65,22 @@ def test_an_alert_shows_at_once_and_its_plots_follow(output):
     assert page(live, episode_path(new)).images[0] != curve
     content, kind = LivePages(output).get(curve)  # Another process, and newer data.
     assert (content[:4], kind) == (b"\x89PNG", "image/png")
+
+
+@pytest.mark.parametrize(
+    ("episode", "later", "key", "red"),
+    [
+        ("episode/1", 600, STREAM, True),
+        (None, -5, STREAM, True),  # The status has yet to catch up.
+        (None, 600, STREAM, False),
+        (None, 600, StreamKey("FACT", "Other"), True),
+        (None, 2 * DAY, StreamKey("FACT", "Other"), False),
+    ],
+)
+def test_an_episode_that_the_engine_has_dropped_is_over(output, episode, later, key, red):
+    append(output / "2026-01-19", [new := alert(4)])
+    now = replace(status("quiet")[STREAM], episode=episode, clock=unix_time(new.time) + later)
+    assert (b"is in a flare" in LivePages(output).get("", {key: now})[0]) == red
 
 
 def test_every_link_leads_to_a_page(output):

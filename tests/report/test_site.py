@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from csea.counts import li_ma_significance
 from flarewatch.data.crab import CRAB_FLUX
 from flarewatch.data.errors import InputError
-from flarewatch.data.records import Window
+from flarewatch.data.records import Run, Window
 from flarewatch.notices.wording import episode_path
 from flarewatch.report import figures, folder
 from flarewatch.report.brightness import common_scale
@@ -95,6 +95,7 @@ def test_an_episodes_page_has_what_a_shifter_needs(history):
         ({"baseline": replace(QUIET, origin="learned", nights=2)}, True),
         ({"baseline": replace(QUIET, origin="learned")}, False),
         ({"state": "learning"}, False),
+        ({"state": "degraded"}, False),
         ({"evidence": None, "baseline": None}, False),
     ],
 )
@@ -102,6 +103,12 @@ def test_only_a_source_watched_against_a_reference_is_green(tmp_path, undrawn, f
     write_report(append(tmp_path, night(0, **fields)))
     for path in tmp_path.rglob("*.html"):
         assert set(Page(path).colours) == {"quiet" if green else "unsure"}
+
+
+def test_a_run_that_could_not_be_analysed_keeps_the_verdict_amber(tmp_path, undrawn):
+    lost = measured(Run, T0 + 2000, 0, run=2, note="no live time", state="degraded")
+    assert "not all data were watched" in write_report(append(tmp_path, [*night(0), lost]))
+    assert "1 run could not be analysed" in Page(tmp_path).text
 
 
 def test_only_what_changed_is_drawn_again(tmp_path, undrawn):

@@ -27,7 +27,12 @@ class Episode:
     id: str
     alerts: list[Alert] = field(default_factory=list)
     records: list[Window] = field(default_factory=list)
-    open: bool = True
+    ended: bool = False
+    dropped: bool = False  # by a reset of its stream, of which no alert tells
+
+    @property
+    def open(self) -> bool:
+        return not (self.ended or self.dropped)
 
     @property
     def retracted(self) -> bool:
@@ -201,10 +206,10 @@ def _episodes(alerts: list[Alert], records: list[Window]) -> list[Episode]:
         if record.episode is not None:
             episode = episodes.setdefault(record.episode, Episode(record.episode))
             episode.records.append(record)
-            episode.open = record is records[-1]
+            episode.ended = record is not records[-1]
     for alert in alerts:
         episodes.setdefault(alert.episode, Episode(alert.episode)).alerts.append(alert)
     for episode in episodes.values():
         if episode.alerts:
-            episode.open = all(alert.type in ("initial", "update") for alert in episode.alerts)
+            episode.ended = any(alert.type in ("end", "retraction") for alert in episode.alerts)
     return sorted(episodes.values(), key=lambda episode: episode.start)

@@ -39,9 +39,7 @@ class LivePages:
         page_name, _, picture_name = path.partition("_")
         if picture_name in self._drawn:
             return self._drawn[picture_name], PNG
-        self._site.update()
-        if statuses is not None:
-            self._site.statuses = statuses
+        self._site.update(statuses)
         build = self._find(f"{page_name}.html" if picture_name else path or "index.html")
         if build is None:
             return None

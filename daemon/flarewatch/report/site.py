@@ -12,6 +12,7 @@ import msgspec
 from matplotlib.figure import Figure
 
 from flarewatch.data.messages import StreamKey
+from flarewatch.data.nights import DAY
 from flarewatch.data.records import Status, iso_time
 from flarewatch.io.observations import Episode, Observations
 from flarewatch.report import figures
@@ -20,6 +21,9 @@ from flarewatch.report.reading import ResultsReader
 from flarewatch.report.sources import Source, best_map, group_by_source, source_identity
 
 Size = Literal["full", "large", "wide", "square"]
+
+FORGOTTEN_AFTER = DAY
+"""An open episode of a stream that the engine does not know is over after so many seconds."""
 
 NIGHTS_KEPT = 32
 """So many nights stay in memory with their curves, for the figures that their pages ask for."""
@@ -60,16 +64,24 @@ class Site:
         self._by_identity: dict[str, Source] = {}
         self._whole: dict[str, tuple[Observations, Observations, str]] = {}
 
-    def update(self) -> None:
-        """Read what is new. A source that has not changed keeps all that was worked out for it."""
+    def update(self, statuses: Mapping[StreamKey, Status] | None = None) -> None:
+        """Read what is new. A source that has not changed keeps all that was worked out for it.
+
+        Args:
+            statuses: The engine's, in place of those in the results.
+        """
         self.reader.update()
+        self.statuses = self.reader.statuses if statuses is None else statuses
+        now = max((status.clock or 0 for status in self.statuses.values()), default=0)
+        for key, stream in self.reader.streams.items():
+            for episode in stream.episodes:
+                episode.dropped = _dropped(episode, self.statuses.get(key), now)
         earlier, self._by_identity = self._by_identity, {}
         for identity, streams in group_by_source(self.reader.streams.values()).items():
             old = earlier.get(identity)
             same = old and list(map(id, old.streams)) == list(map(id, streams))
             self._by_identity[identity] = old if old and same else Source(streams)
         self.sources = sorted(self._by_identity.values(), key=lambda source: source.rank)
-        self.statuses = self.reader.statuses
 
     def source_of(self, stream: StreamKey) -> Source:
         return self._by_identity[source_identity(stream.target)]
@@ -176,6 +188,15 @@ def source_path(target: str) -> str:
 def night_path(night: Observations) -> str:
     began = re.sub(r"\D", "", iso_time(night.start)[:13])
     return f"night-{_slug(night.stream.target)}-{began}-{_hash(tuple(night.stream))}.html"
+
+
+def _dropped(episode: Episode, status: Status | None, now: float) -> bool:
+    """Has the engine given it up without a word? A status may be older than the alert."""
+    if episode.ended:
+        return False
+    if status is None:
+        return now > episode.stop + FORGOTTEN_AFTER
+    return status.episode != episode.id and (status.clock is None or status.clock > episode.stop)
 
 
 def _told(episode: Episode, night: Observations) -> list[str]:

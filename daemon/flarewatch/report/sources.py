@@ -130,14 +130,14 @@ def watched_share(nights: Sequence[NightTotal]) -> float:
 
 
 def _watched_share(night: Observations, first: bool) -> float:
-    """Of the live time, that in which the flare search ran against a reference from other data."""
+    """Of the live time, that in which the flare search ran on sound data, against a reference."""
 
     def watched(record: Window) -> bool:
         if record.evidence is None or record.baseline is None:
             return False
         if first and record.baseline.origin == "learned" and not record.baseline.nights:
             return False  # Release 0.1.0 called a source quiet by its own first minutes.
-        return record.state != "learning"
+        return record.state not in ("learning", "degraded")
 
     records: Sequence[Window] = night.windows or night.runs or night.night_records
     live = sum(record.livetime for record in records)

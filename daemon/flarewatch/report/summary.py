@@ -19,6 +19,7 @@ from flarewatch.report.sources import (
 )
 
 MOST_NAMES = 3
+NOT_ALL_WATCHED = "No flare was found, but not all data were watched"
 
 AT_THE_START = 60.0
 """An onset within so many seconds of the night's first data says nothing of the true one."""
@@ -47,7 +48,7 @@ def verdict(selection: Selection, flaring: Sequence[Source]) -> Verdict:
         span = f"from {moment(iso_time(start))} to {moment(iso_time(stop))}"
         remarks.append(f"{counted(len(observed), 'source')}, observed {span}.")
     if missed := [source for source in blind if source not in flaring]:
-        why = "not watched against a reference for all of the time"
+        why = "there was no reference, or the data were degraded or missing"
         remarks.append(f"A flare could have been missed on {names(missed)}: {why}.")
     episodes = {
         e.id: e for entries in selection.values() for n in entries for e in n.night.episodes
@@ -62,7 +63,7 @@ def verdict(selection: Selection, flaring: Sequence[Source]) -> Verdict:
     if not observed:
         return Verdict("unsure", "No observations: there is nothing to judge", remarks)
     if blind:
-        return Verdict("unsure", "No flare was found, but not all data were watched", remarks)
+        return Verdict("unsure", NOT_ALL_WATCHED, remarks)
     return Verdict("quiet", "No flare", remarks)
 
 
@@ -103,7 +104,11 @@ def episode_facts(episode: Episode, target: Observations) -> dict[str, str]:
         facts["Peak"] = f"{level(peak)}, in the {span_text(peak)}"
         if peak.significance is not None:
             facts["Peak"] += f"; {peak.significance:.1f} sigma above the background"
-    if episode.alerts and not episode.open:
+    if episode.dropped:
+        facts["Ended"] = (
+            "without an alert: its stream was reset, forgotten or moved to another host"
+        )
+    elif episode.alerts and episode.ended:
         last = next(a for a in reversed(episode.alerts) if a.type in ("end", "retraction"))
         facts["Retracted" if episode.retracted else "Ended"] = f"{moment(last.time)}: {last.reason}"
     elif episode.records:
@@ -210,7 +215,7 @@ def brightest(records: Sequence[Window]) -> Window | None:
 
 
 def search_text(nights: Sequence[NightTotal]) -> str:
-    return f"against a reference in {watched_share(nights):.0%} of the live time"
+    return f"on sound data and against a reference in {watched_share(nights):.0%} of the live time"
 
 
 def span_text(record: Window) -> str:

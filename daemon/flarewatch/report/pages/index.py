@@ -36,7 +36,13 @@ def index_page(site: Site) -> Page:
     """Flares, then detections, then the rest."""
     sources = site.sources
     selection = {source: source.nights for source in sources}
-    page = Page(summary.verdict(selection, [source for source in sources if source.flares]))
+    verdict = summary.verdict(selection, [source for source in sources if source.flares])
+    runs = (run for source in sources for stream in source.streams for run in stream.runs)
+    if unused := sum(not run.livetime for run in runs):
+        verdict.remarks.append(f"{counted(unused, 'run')} could not be analysed.")
+        if verdict.kind == "quiet":
+            verdict = verdict._replace(kind="unsure", headline=summary.NOT_ALL_WATCHED)
+    page = Page(verdict)
     _add_episodes(page, site, [pair for source in sources for pair in source.episodes])
     if sources:
         page.add(tag("h2", "Sources"), _overview(selection))
