@@ -30,8 +30,10 @@ NOWHERE = {"ra": 10.0, "dec": -60.0}
 
 def night(day, factor=1, seconds=300, features=False, **source):
     source = toy.Source(**{"flux": 2e-11 * factor} | source)
-    plan = toy.Night(1, seconds, start=T0 + day * DAY, first_run=int(day) + 1, features=features)
-    return toy.simulate_night([source], plan, seed=int(100 * day))
+    plan = toy.Night(
+        1, seconds, start=T0 + day * DAY, first_run=round(100 * day), features=features
+    )
+    return toy.simulate_night([source], plan, seed=round(100 * day))
 
 
 def nights(*factors, first=0, **source):
@@ -196,10 +198,17 @@ def test_bad_data_leave_the_history():
 
 
 def test_a_late_run_completes_its_night():
-    late = [replace(m, run=99) if hasattr(m, "run") else m for m in night(0.05)]
-    records = run(night(0) + night(1, seconds=100) + late, config(FLUX))
+    records = run(night(0) + night(1, seconds=100) + night(0.05), config(FLUX))
     partial, whole = (record for record in night_records(records) if record.night == "2026-01-15")
     assert partial.start == whole.start and (partial.livetime, whole.livetime) == (300, 600)
+
+
+def test_a_run_stamped_a_year_ahead_neither_blinds_nor_counts_as_a_night():
+    wrong = night(365, seconds=60)
+    messages = night(0, seconds=1200) + wrong + night(0.02) + night(0.03, 10)
+    records = run(messages, config())
+    [first] = alerts(records, "initial")
+    assert first.time < "2026-01-15T21:44:30" and runs(records)[2].state == "learning"
 
 
 def test_a_baseline_leaves_out_and_names_the_runs_that_disagree():
@@ -207,7 +216,7 @@ def test_a_baseline_leaves_out_and_names_the_runs_that_disagree():
     found = measure_baselines(
         nights(1, 6, 1, 0.1, 1, 1, seconds=1200), config(), None, lambda _, r: left_out.append(r)
     )
-    assert [(left.run, left.ratio > 1) for left in left_out] == [(2, True), (4, False)]
+    assert [(left.run, left.ratio > 1) for left in left_out] == [(100, True), (300, False)]
     assert found[STREAM].flux == pytest.approx(2e-11, rel=0.25)
 
 

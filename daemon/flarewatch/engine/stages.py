@@ -23,6 +23,7 @@ class StreamStages(Struct, dict=True):
     Attributes:
         alpha, last_live: Of the latest slice, and its end.
         has_off_events: Whether the stream has ever had one, or a run that promises them.
+        n_on: Its ON events until then.
     """
 
     spectra: Spectra

@@ -115,8 +115,10 @@ class StreamAnalysis(StreamStages):
             before and before != piece.conditions and any(before.usable != piece.conditions.usable)
         ):
             test.background_changed()
-        self.last_live, self.alpha, self.n_on = piece.stop, step.alpha, self.n_on + piece.n_on
+        self.last_live, self.alpha = piece.stop, step.alpha
         self.has_off_events |= piece.n_off > 0
+        if not self.has_off_events:
+            self.n_on += piece.n_on
 
     def _mark_episode(self, time: float) -> None:
         """Let the history know if an episode has begun or ended."""
@@ -203,7 +205,7 @@ class StreamAnalysis(StreamStages):
 
     def _close_run(self, context: Context, run: steps.RunClosed) -> list[Record]:
         measured = self.spectra.end_run(run.observation, self.assumptions(context))
-        self.nights.close_run(run, measured and measured.measurement.dataset)
+        self.nights.close_run(run, measured.measurement.dataset if measured else None)
         return (
             [self.record_maker(context, run.stop).run(measured, run)]
             if run.stop > run.start
@@ -226,5 +228,5 @@ class StreamAnalysis(StreamStages):
 
     def _night_record(self, context: Context, night: NightSum) -> Record:
         dataset = night.dataset
-        measured = dataset and self.spectra.end_night(dataset, self.assumptions(context))
+        measured = self.spectra.end_night(dataset, self.assumptions(context)) if dataset else None
         return self.record_maker(context, night.stop).night(measured, night)

@@ -152,8 +152,9 @@ def _near_airmass(blocks: BlockTable, log_airmass: float) -> Mask:
     """Where no response follows the zenith angle, only blocks from about the same one compare."""
     distance = np.abs(blocks.airmass_seconds / blocks.livetime - log_airmass)
     order = np.argsort(distance, kind="stable")
-    enough = np.searchsorted(np.cumsum(blocks.livetime[order]), 0.99 * WARM_UP)
-    return distance <= max(distance[order[min(enough, len(order) - 1)]], airmass.SAME_AIRMASS)
+    enough = int(np.searchsorted(np.cumsum(blocks.livetime[order]), 0.99 * WARM_UP))
+    reach = float(distance[order[: enough + 1]].max())
+    return np.asarray(distance <= max(reach, airmass.SAME_AIRMASS))
 
 
 def _learned_level(

@@ -15,7 +15,7 @@ from flarewatch.engine.steps import ImageSample
 
 PERIOD = 30.0  # live seconds of one reading, unless OFF events are scarce
 MIN_EVENTS = 10
-MAX_READINGS = 120
+SHORTEST_SERIES, MAX_READINGS = 10, 120
 MARK_LASTS = 1200.0  # s
 
 SMALLEST_RATE_CHANGE = math.log(1.3)
@@ -36,6 +36,9 @@ class Series(Struct):
         A step counts only as far as it lies outside the range from 0 to the step foreseen.
         """
         self.readings = [*self.readings[-MAX_READINGS:], (reading, foreseen)]
+        values = [value for value, _ in self.readings]
+        if len(values) < SHORTEST_SERIES or max(values) - min(values) < smallest:
+            return 0.0
         readings = np.array(self.readings)
         for recent in (n for n in (4, 12, 36) if len(readings) >= 2 * n + 2):
             before, after = readings[:-recent], readings[-recent:]
@@ -64,7 +67,8 @@ def _adwin_sees_change(values: Floats) -> bool:
 
 
 class Quality(Struct):
-    """
+    """The state of the sky and the camera, as the OFF events show it.
+
     Attributes:
         marks: For each quantity that changed, the words for it and the time until which they hold.
         medians: Of each image parameter at `log_airmass`, as a scale-free reference.

@@ -73,7 +73,7 @@ class Excess:
 
     def summed(self, group: Integers) -> "Excess":
         """Over the rows of each group, numbered from 0."""
-        return Excess(*(np.bincount(group, x) for x in (self.counts, self.expected, self.noise)))
+        return Excess(*(_sums(group, x) for x in (self.counts, self.expected, self.noise)))
 
     def __getitem__(self, rows: Mask) -> "Excess":
         return Excess(self.counts[rows], self.expected[rows], self.noise[rows])
@@ -99,14 +99,14 @@ def usual_level(blocks: BlockTable, night: Integers, conditions: Conditions) -> 
     for quantile in CLEAR_QUANTILES:
         kept[kept] = ~_clouded(excess[kept], blocks[kept], quantile)
     unit = _units(night[kept])
-    flares = unmarked_flares(excess[kept].summed(unit), np.bincount(unit, blocks.livetime[kept]))
+    flares = unmarked_flares(excess[kept].summed(unit), _sums(unit, blocks.livetime[kept]))
     kept[kept] = ~flares[unit]
     if not kept.all():
         blocks, night = blocks[kept], night[kept]
         baseline = fit_blocks(blocks, conditions)
         excess = Excess.of(blocks, baseline, conditions)
     scatter = _scatter(excess.summed(_units(night)))
-    nights = np.flatnonzero(np.bincount(night, blocks.livetime) >= SHORTEST_NIGHT)
+    nights = np.flatnonzero(_sums(night, blocks.livetime) >= SHORTEST_NIGHT)
     return UsualLevel(baseline, scatter, nights, _least_background(blocks))
 
 
@@ -193,6 +193,10 @@ def _least_background(blocks: BlockTable) -> Floats | None:
     tail = max(int((above >= FEW_OFF_EVENTS * blocks.alpha).sum()) - 1, int(background.argmax()))
     background[tail:], exposure[tail:] = background[tail:].sum(), exposure[tail:].sum()
     return np.maximum(background - np.sqrt(blocks.alpha * background), 0) / (exposure + TINY)
+
+
+def _sums(group: Integers, values: Floats) -> Floats:
+    return np.bincount(group, values).astype(float)
 
 
 def _quantile(values: Floats, weights: Floats, share: float) -> float:

@@ -2,9 +2,11 @@
 
 import zlib
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import asdict
 
 from csea.response import ResponseKind
 from flarewatch.data.errors import InputError
@@ -42,7 +44,7 @@ class _Night(Stored):
 def take(analysis: StreamAnalysis) -> list[tuple[str, bytes | None]]:
     """The chunks that have changed since the last call. None deletes one."""
     changed = analysis.reference.history.take_changed()
-    return [(name, night and pack(night)) for name, night in changed.items()]
+    return [(name, pack(night) if night else None) for name, night in changed.items()]
 
 
 def restore(analysis: StreamAnalysis, chunks: Mapping[str, bytes]) -> None:
@@ -69,9 +71,11 @@ def unpack(chunk: bytes) -> NightOfHistory:
 
 
 def save_block(block: blocks.Block) -> Block:
-    return Block(**msgspec.structs.asdict(block) | {"table": block.table.astype("<f4").tobytes()})
+    fields: dict[str, Any] = {"table": block.table.astype("<f4").tobytes()}
+    return Block(**asdict(block) | fields)
 
 
 def load_block(block: Block) -> blocks.Block:
     table = np.frombuffer(block.table, "<f4").reshape(len(blocks.ROWS), blocks.BANDS)
-    return blocks.Block(**msgspec.structs.asdict(block) | {"table": table})
+    fields: dict[str, Any] = {"table": table}
+    return blocks.Block(**asdict(block) | fields)

@@ -58,13 +58,13 @@ def save(reference: Reference, codec: Codec) -> State:
     kept = reference.history
     nights = {name: kept.nights.get(name) for name in kept.changed}
     stored = History(
-        {name: night and pack(night) for name, night in nights.items()},
+        {name: pack(night) if night else None for name, night in nights.items()},
         kept.tonight,
-        kept.slices and copy_as(Dataset, kept.slices),
-        kept.growing and save_block(kept.growing),
+        copy_as(Dataset, kept.slices) if kept.slices else None,
+        save_block(kept.growing) if kept.growing else None,
         kept.flaring,
     )
-    inherited = reference.inherited and copy_as(Baseline, reference.inherited)
+    inherited = copy_as(Baseline, reference.inherited) if reference.inherited else None
     quality = codec.disposable(QUALITY_ALGORITHM, reference.quality)
     return State(reference.conditions, reference.log_airmass, stored, inherited, quality, [])
 
@@ -74,8 +74,8 @@ def load(state: State, codec: Codec) -> Reference:
     kept = WorkingHistory(
         {name: unpack(chunk) for name, chunk in stored.changed.items() if chunk},
         stored.tonight,
-        stored.slices and copy_as(OnOffDataset, stored.slices),
-        stored.growing and load_block(stored.growing),
+        copy_as(OnOffDataset, stored.slices) if stored.slices else None,
+        load_block(stored.growing) if stored.growing else None,
         changed=list(stored.changed),
     )
     if not codec.other_model:
@@ -84,7 +84,7 @@ def load(state: State, codec: Codec) -> Reference:
                 kept.begin_night(night)
             kept.add(copy_as(OnOffDataset, dataset))
     kept.flaring = stored.flaring
-    inherited = state.inherited and copy_as(WorkingBaseline, state.inherited)
+    inherited = copy_as(WorkingBaseline, state.inherited) if state.inherited else None
     quality = codec.revive(state.quality, QUALITY_ALGORITHM, Quality)
     return Reference(state.conditions, state.log_airmass, kept, inherited, quality)
 
