@@ -18,13 +18,15 @@ ROOT = Path(__file__).resolve().parents[2]
 
 INTEGRAL = """
 import astropy.units as u
-flux, error = spectrum.integral_error(1 * u.TeV, 100 * u.TeV).value.ravel()
-print(f"gammapy: {flux:.3g} +- {error:.1g} cm-2 s-1 above 1 TeV")
+flux = spectrum.integral(1 * u.TeV, 100 * u.TeV).value
+print(f"gammapy: {flux:.3g} cm-2 s-1 above 1 TeV")
 """
 
 
 def main():
-    page = (ROOT / "docs" / "python.md").read_text().replace("../shared", f"{ROOT.parent}/shared")
+    page = (
+        (ROOT / "docs" / "python.md").read_text().replace("../shared", str(ROOT.parent / "shared"))
+    )
     *ours, gammapy = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     names = {}
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

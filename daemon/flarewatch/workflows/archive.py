@@ -23,7 +23,7 @@ from flarewatch.notices.wording import moment, rounded
 from flarewatch.results import read_statuses
 from flarewatch.workflows.replay import replay
 from flarewatch.workflows.replay_input import Archive, NoDataError, unused_names
-from flarewatch.workflows.replay_resume import Past
+from flarewatch.workflows.replay_resume import Past, belongs_to_daemon
 from flarewatch.workflows.replay_selection import Selection
 from flarewatch.workflows.replay_summary import Summary
 from flarewatch.workflows.training import load_model
@@ -67,9 +67,12 @@ def replay_files(
     if notify and webhook_url(config.notices) is None:
         raise InputError("--notify has nowhere to send to. Set a webhook under [notices].")
     past = Past.read(resume) if resume else None
-    if past and past.lies_in(out) and (past.sizes is None or contributions):
-        cause = "has its own contributions" if contributions else "belongs to a daemon"
-        raise InputError(f"{out}: {cause}, which cannot be added to. Give another --out.")
+    if belongs_to_daemon(out):
+        raise InputError(f"{out}: belongs to a daemon. Give another --out.")
+    if past and past.lies_in(out) and contributions:
+        raise InputError(
+            f"{out}: contributions cannot be added to earlier ones. Give another --out."
+        )
     given = read_baselines(config.baseline) if config.baseline else {}
     stored = (past.baselines if past else {}) | given
     archive, model = inputs.open(past)

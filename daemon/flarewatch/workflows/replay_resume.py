@@ -1,11 +1,13 @@
 """What one replay leaves for the next: the streams' state and history."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
+from flarewatch.data.catalogue import known_sources
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import StreamKey
 from flarewatch.engine import Engine
@@ -63,7 +65,13 @@ class Past:
                 saved = msgspec.msgpack.decode((path / FORMAT_1_STATE).read_bytes(), type=_Format1)
             return cls(path, [StoredStream(*stream, {}) for stream in saved.snapshots])
         if (path / BASELINES).exists():
-            return cls(path, baselines=read_baselines(path / BASELINES), sizes=record_sizes(path))
+            # They may have been learned in a flare, so a published spectrum is the safer start.
+            baselines = {
+                key: baseline
+                for key, baseline in read_baselines(path / BASELINES).items()
+                if baseline.kind != "area" or not _has_published_spectrum(key.target)
+            }
+            return cls(path, baselines=baselines, sizes=record_sizes(path))
         raise InputError(
             f"{path}: has no {STATE} to carry on from. Give the results of a replay; "
             "of a daemon on Kafka, give the file that `flarewatch backup` writes."
@@ -75,6 +83,14 @@ class Past:
     def restore(self, engine: Engine) -> History:
         with naming(self.path):
             return {engine.restore(s.snapshot, s.history): dict(s.history) for s in self.streams}
+
+
+def belongs_to_daemon(folder: Path) -> bool:
+    """Whether results in this folder would take the place of a daemon's state."""
+    if (folder / STATE).is_file():
+        with suppress(InputError):  # A damaged one is no loss.
+            return REPLAY_NOTE not in StateFile(folder / STATE).notes()
+    return (folder / FORMAT_1_STATE).exists()
 
 
 def update_history(history: History, engine: Engine) -> None:
@@ -96,3 +112,8 @@ def save_state(
         [(key, *chunk) for key in keys for chunk in sorted(history.get(key, {}).items())],
         {REPLAY_NOTE: msgspec.json.encode(_Note(sizes, sorted(read)))},
     )
+
+
+def _has_published_spectrum(target: str) -> bool:
+    source = known_sources().named(target)
+    return source is not None and source.spectrum is not None
