@@ -9,7 +9,7 @@ from csea.sky.coverage import covered
 from csea.sky.maps import in_squared_distance, significance_map
 from csea.sky.pixels import BANDS, PIXEL, Pixels
 from csea.sky.psf import SQUARED_STEP, PointSpread, king_containment
-from csea.sky.strengths import MARGIN, STRENGTHS
+from csea.sky.strengths import MARGINS, STRENGTHS
 from flarewatch.data.field import PSF_RADII
 
 PSF = PointSpread(PSF_RADII, king_containment(PSF_RADII, np.linspace(0.2, 0.04, BANDS)[:, None]))
@@ -25,6 +25,7 @@ def test_the_kernel_holds_all_of_a_source():
 def test_the_scan_is_the_shiryaev_roberts_recursion_in_each_pixel(n):
     rng, pixels = np.random.default_rng(n), Pixels(12)
     searched = pixels.in_disc.astype(np.float32)
+    prior = searched * rng.uniform(0.2, 1, len(searched)).astype(np.float32)
     time, (x, y) = np.sort(rng.uniform(0, 5, n)), rng.uniform(-0.7, 0.7, (2, n))
     band, background = rng.integers(BANDS, size=n), rng.choice([0, 0.5, 0.8], n)
     weights = rng.uniform(0.5, 2, BANDS)
@@ -35,14 +36,14 @@ def test_the_scan_is_the_shiryaev_roberts_recursion_in_each_pixel(n):
     for i in np.flatnonzero(background):
         psf = table[band[i], (pixels.distance(x[i], y[i]) ** 2 / SQUARED_STEP).astype(int)]
         f = STRENGTHS[:, None] * weights[band[i]]
-        expected += 0.9 * (time[i] - now)
-        expected *= searched * (1 + f * psf / background[i]) / (1 + MARGIN * f)
-        now, peak = time[i], max(peak, expected[:, pixels.in_disc].mean())
-    expected += 0.9 * (5 - now) * searched
+        expected += 0.9 * (time[i] - now) * prior
+        expected *= searched * (1 + f * psf / background[i]) / (1 + MARGINS[:, None] * f)
+        now, peak = time[i], max(peak, expected.sum(axis=1).mean() / prior.sum())
+    expected += 0.9 * (5 - now) * prior
 
-    sums = statistic @ searched, int(searched.sum())
+    sums = statistic @ searched, float(prior.sum())
     events, interval = (time, x, y, band, background), (0.0, 5.0, 4.5)
-    highest = scan.update(statistic, searched, *sums, events, interval, PSF.kernel, weights, 1e17)
+    highest = scan.update(statistic, prior, *sums, events, interval, PSF.kernel, weights, 1e17)
     np.testing.assert_allclose(statistic, expected, rtol=0.02)  # three digits, at each rounding
     assert highest == pytest.approx(peak, rel=0.02)
 
@@ -74,7 +75,7 @@ def test_the_background_model_is_nowhere_low_by_enough_to_matter(shape, n):
     assert truth[coverage].sum() > 1 - 30 / n  # a hull of n points misses about 12 of n more
     assert model.sum() == pytest.approx(1)
     # The significance of the model's error alone, beyond the margin.
-    assert np.nanmax(significance_map(pixels, n * truth, n * MARGIN * model)) < 1.5
+    assert np.nanmax(significance_map(pixels, n * truth, n * MARGINS[0] * model)) < 1.5
     # Nor is it so high anywhere that each event of a source would lose a fifth of a nat.
     assert truth[model > 0] @ np.log(np.maximum(truth, 1e-30)[model > 0] / model[model > 0]) < 0.2
 

@@ -43,7 +43,10 @@ def surroundings(pixels: Pixels, x: float, y: float, radius: float) -> Surroundi
 def lasting_halo(ring: Integers, counts: Integers, expected: Floats) -> Floats:
     """The factor by which each ring has been seen to exceed the model.
 
-    A halo fades outwards. Whatever else raises a ring is left for the search to find.
+    A halo needs a source in the mask, and fades outwards. Whatever else raises a ring is left
+    for the search to find.
     """
     observed, modelled = (np.bincount(ring, each, RINGS + 1) for each in (counts, expected))
-    return np.maximum(np.minimum.accumulate(bounds(observed, modelled)[0]), 1)
+    ratios = (observed + 1) / (modelled + 1e-12)
+    ratios[0] = bounds(observed[0], modelled[0])[0]
+    return np.maximum(np.minimum.accumulate(ratios), 1)

@@ -13,7 +13,7 @@ KING_TAIL = 2.5
 
 SQUARED_STEP = 0.0004  # square degrees
 LONGEST_REACH = 0.5
-REACHED = 0.9
+REACHED = 0.95
 """The search weighs events out to the radius that holds this part of a source's."""
 
 PIXEL_BLUR = 0.6 * PIXEL

@@ -9,7 +9,7 @@ from csea.arrays import Floats, Integers, Mask
 from csea.sky.acceptance import counted_areas, fit_acceptance
 from csea.sky.coverage import covered
 from csea.sky.halo import lasting_halo
-from csea.sky.pixels import BAND_EDGES, BANDS, PIXEL, Pixels
+from csea.sky.pixels import BANDS, PIXEL, Pixels
 from flarewatch.engine.field.search.layout import Layout
 from flarewatch.engine.field.search.recent import PackedSlice, Placed, placed
 
@@ -21,8 +21,7 @@ MEMORY_SECONDS = 2400.0
 """Beyond either the counts are halved, since the field turns and the zenith angle changes."""
 
 INNER_FIELD = 1.5
-HARDER_THAN_BACKGROUND = 0.1
-"""A source is expected to have the spectrum of the inner field's background, hardened so much."""
+"""Degrees. A source is expected to have the spectrum of the background within them."""
 
 
 class BackgroundCounts(Struct):
@@ -95,15 +94,14 @@ class BackgroundModel:
         )
         self.rate = counts.events / counts.seconds
         self.shares = fit.map(pixels) * coverage
-        self.factors = layout.searched * coverage
+        self.factors = 1.0 * (layout.counted & coverage)
         expected = self.expected(counts.in_pixels)
         self.rim_shares = np.zeros(len(layout.sources))
         for k, (near, ring, weights) in enumerate(layout.surroundings):
             self.factors[near] *= lasting_halo(ring, counts.in_pixels[near], expected[near])[ring]
             self.rim_shares[k] = max(weights @ self.shares[near], 1e-6)
 
-        inner = fit.rings[:, : round(INNER_FIELD / PIXEL)].mean(axis=1)
-        weights = inner * 10 ** (HARDER_THAN_BACKGROUND * BAND_EDGES[1:])
+        weights = fit.rings[:, : round(INNER_FIELD / PIXEL)].mean(axis=1)
         self.band_weights: Floats = weights / (weights @ fit.shares)
 
     def at(self, events: Placed) -> Floats:

@@ -18,6 +18,9 @@ from flarewatch.engine.field.view import FieldView
 USUAL_RADIUS = 3.0
 RADIUS_RANGE = 2.5, 3.5  # where a response tells how far it reaches
 
+EDGE_PRIOR = 0.2
+"""Of a central pixel's. Fewer sources are bright enough where the telescope sees less."""
+
 FARTHEST_ANCHOR = 3.0
 """Degrees. Pointings this close to an earlier one share its pixels, and so its evidence."""
 
@@ -87,6 +90,7 @@ class Layout:
         masks: For each of them a row of x, y and the radius of its mask.
         counted: The pixels of the disc outside the masks. Their events are taken as background,
             and they are searched.
+        prior: Each pixel's relative share of the false alarms.
     """
 
     def __init__(self, view: FieldView, frame: Frame, on_radius: float | None) -> None:
@@ -104,8 +108,11 @@ class Layout:
         self.counted = self.pixels.in_disc.copy()
         for around in self.surroundings:
             self.counted[around.pixels[around.ring == 0]] = False
+        offsets = self.pixels.distance(0.0, 0.0) / (frame.half * PIXEL)
+        prior = self.counted * EDGE_PRIOR ** (offsets**2)
+        self.prior = prior.astype(np.float32)
+        self.prior_sum = float(prior.sum())
         self.searched = self.counted.astype(np.float32)
-        self.n_searched = int(self.counted.sum())
 
 
 def band_containment(response: FieldResponse, offset: float) -> tuple[Floats, Floats]:

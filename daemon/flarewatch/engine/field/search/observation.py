@@ -105,9 +105,9 @@ class ObservationSearch(Struct, dict=True):
         threshold = min(threshold, HIGHEST_EVIDENCE)
         highest = sky.scan.update(
             evidence.statistic,
-            layout.searched,
+            layout.prior,
             evidence.statistic @ layout.searched,
-            layout.n_searched,
+            layout.prior_sum,
             (step.sky.time, x, y, band, background),
             (piece.start, piece.stop, piece.livetime),
             layout.psf.kernel,
