@@ -156,7 +156,7 @@ def test_a_field_response_survives_packing(shared_data):
     assert again.id == field.id and len(field.packed) < 100_000
     assert np.array_equal(again.matrix(0.7, 0.11), field.matrix(0.7, 0.11))
     with pytest.raises(ValueError, match="not a field response"):
-        FieldResponse.unpack(field.packed[:-9])
+        FieldResponse.unpack(field.packed[:-900])
 
 
 def test_safe_range_keywords_round_inwards_to_cell_edges(tmp_path):

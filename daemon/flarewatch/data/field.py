@@ -8,7 +8,7 @@ import hashlib
 import zlib
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -32,6 +32,9 @@ OFFSET_MARGIN = 0.25
 
 THRESHOLD_AREA = 0.001
 """Without a stated safe range, it starts where the area reaches this part of its peak."""
+
+MOST_BYTES = 32_000_000
+"""Of a response once unpacked: enough for several hundred offsets."""
 
 
 class Position(NamedTuple):
@@ -161,7 +164,7 @@ class FieldResponse:
             if not isinstance(value, OffsetTable):
                 return value
             table = value.values
-            return value.offsets.tolist(), table.dtype.str, table.shape, table.tobytes()
+            return value.offsets.tolist(), table.dtype.str, table.tobytes()
 
         parts = {part.name: plain(getattr(self, part.name)) for part in fields(self)}
         return zlib.compress(msgspec.msgpack.encode(parts), 1)
@@ -170,13 +173,21 @@ class FieldResponse:
     def unpack(cls, packed: bytes) -> "FieldResponse":
         """Raises `ValueError` for bytes that `packed` did not give."""
         try:
-            stored = msgspec.msgpack.decode(zlib.decompress(packed), type=_Packed)
+            plain = zlib.decompressobj().decompress(packed, MOST_BYTES)
+            parts = msgspec.structs.asdict(msgspec.msgpack.decode(plain, type=_Packed))
         except (zlib.error, msgspec.DecodeError) as error:
             raise ValueError(f"not a field response ({error})") from error
-        parts = msgspec.structs.asdict(stored)
-        for name, part in parts.items():
-            if isinstance(part, _PackedTable):
-                values = np.frombuffer(part.data, part.dtype).reshape(part.shape)
+        cells, true = len(CELL_EDGES) - 1, len(grid.CENTERS)
+        shapes = {
+            "area": (true,),
+            "migration": (cells, true),
+            "psf": (len(PSF_RADII), len(PSF_ENERGIES)),
+            "rad_max": (len(parts["rad_max_edges"]) + 1,),
+            "background": (cells,),
+        }
+        for name, shape in shapes.items():
+            if (part := parts[name]) is not None:
+                values = np.frombuffer(part.data, part.dtype).reshape(len(part.offsets), *shape)
                 parts[name] = OffsetTable(np.array(part.offsets), values)
         return cls(**parts)
 
@@ -187,9 +198,8 @@ class FieldResponse:
 
 
 class _PackedTable(msgspec.Struct, array_like=True):
-    offsets: list[float]
-    dtype: str
-    shape: tuple[int, ...]
+    offsets: Annotated[list[float], msgspec.Meta(min_length=1)]
+    dtype: Literal["<f2", "<f4", "<f8"]
     data: bytes
 
 

@@ -36,7 +36,7 @@ class FieldGeometry:
         self.cores = Circles(centers, np.full(len(centers), SOURCE_CLEARANCE))
         self.apertures: Apertures | None = None
         self._clear_areas = clear_areas(self.excluded)
-        self._safe = view.response and view.response.safe_cells(USUAL_OFFSET)
+        self._safe = view.response.safe_cells(USUAL_OFFSET) if view.response else None
 
     def places(self, sky: SkyEvents) -> Places:
         x, y = self.view.project(sky.ra, sky.dec)

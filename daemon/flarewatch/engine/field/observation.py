@@ -237,7 +237,8 @@ class FieldObservation(Struct, dict=True):
         aperture: Aperture | None = None,
     ) -> tuple[str, steps.Step]:
         self.measured[source.name] = Measured(aperture.radius if aperture else 0.0)
-        stream, alpha = StreamKey(settings.telescope, source.name), aperture and aperture.off.alpha
+        stream = StreamKey(settings.telescope, source.name)
+        alpha = aperture.off.alpha if aperture else None
         run = step.announcement or RunStart(stream, 0, self.start)
         run = replace(run, stream=stream, alpha=alpha, ra=source.ra, dec=source.dec)
         return source.name, steps.RunOpened(self.name, self.start, run)

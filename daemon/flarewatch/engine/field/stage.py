@@ -72,9 +72,9 @@ class FieldAnalysis(Struct):
         alerts = [r for r in records if isinstance(r, Alert) and r.type in ("initial", "update")]
         if not alerts or not isinstance(step, steps.Slice):
             return []
-        observation = self._observation(target, step.observation)
-        geometry = observation and observation.geometry(settings, step.announcement, self.found)
-        if observation is None or geometry is None:
+        if (observation := self._observation(target, step.observation)) is None:
+            return []
+        if (geometry := observation.geometry(settings, step.announcement, self.found)) is None:
             return []
         maps: list[Record] = []
         radii = {source.name: (source, r) for source, r in observation.radii(geometry.view).items()}

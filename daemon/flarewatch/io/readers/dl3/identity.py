@@ -64,7 +64,7 @@ def identify_runs(found: Iterable[RunFiles], config: Config, skip: Skip | None =
                 parts.append(run)
             else:
                 parts[same] = replace(parts[same], files=(*parts[same].files, files))
-    by_telescope = defaultdict(list)
+    by_telescope: dict[str, list[Run]] = defaultdict(list)
     for parts in by_label.values():
         by_telescope[parts[0].heading.stream.telescope] += parts
     return [run for runs in by_telescope.values() for run in _with_array_names(runs)]

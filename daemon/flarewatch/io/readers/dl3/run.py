@@ -102,7 +102,7 @@ def _same_showers(shorter: EventList, longer: EventList) -> bool:
     shared = np.isin(shorter.time, longer.time)
     if len(np.unique(longer.time)) < 0.9 * len(longer.time):
         shared &= np.isin(shorter.energy, longer.energy)
-    return 2 * np.count_nonzero(shared) >= len(shared)
+    return bool(2 * np.count_nonzero(shared) >= len(shared))
 
 
 def _joined(lists: list[EventList]) -> EventList:
@@ -116,9 +116,12 @@ def _joined(lists: list[EventList]) -> EventList:
     spans = [np.nanpercentile(e.time, [1, 99]) for e in lists if len(e.time) > 10]
     if spans and max(start for start, _ in spans) > min(stop for _, stop in spans):
         del responses[1:]
-    names = "time", "ra", "dec", "energy"
+    time, ra, dec, energy = np.hstack([[e.time, e.ra, e.dec, e.energy] for e in lists])
     return lists[0]._replace(
-        **{name: np.concatenate([getattr(each, name) for each in lists]) for name in names},
+        time=time,
+        ra=ra,
+        dec=dec,
+        energy=energy,
         good=reduce(times.common, (each.good for each in lists)),
         response=summed(responses),
     )
@@ -193,7 +196,7 @@ def _target_position(start: RunStart, config: Config) -> Position | None:
     if start.ra is not None and start.dec is not None:
         return Position(start.ra, start.dec)
     known = catalogue_for(config.targets).named(start.stream.target)
-    return known and Position(known.ra, known.dec)
+    return Position(known.ra, known.dec) if known else None
 
 
 def _with_assumed_positions(

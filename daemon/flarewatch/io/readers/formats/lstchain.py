@@ -10,6 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 import pyarrow as pa
+from numpy.lib.recfunctions import repack_fields
 from numpy.typing import NDArray
 
 from csea.arrays import Floats, Mask
@@ -153,8 +154,7 @@ def _survey(table: h5py.Dataset) -> dict[int, _Run]:
     used = [n for n in ("dragon_time", "obs_id", "delta_t", *POINTING) if n in table.dtype.names]
     for rows in row_ranges(len(table)):
         block = read_rows(table, rows)
-        kept = _showers(block) & _timed(block)
-        block = np.rec.fromarrays([block[name][kept] for name in used], names=used)
+        block = repack_fields(block[used])[_showers(block) & _timed(block)]
         numbers = block["obs_id"] if "obs_id" in used else np.zeros(len(block), int)
         for number in np.unique(numbers).tolist():
             runs[number].update(block[numbers == number])
