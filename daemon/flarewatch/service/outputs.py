@@ -3,10 +3,12 @@
 import logging
 import math
 import shutil
+import socket
 import time
 from collections.abc import Mapping, Sequence
 
 from flarewatch.config import Config
+from flarewatch.config.service import Metrics
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import StreamKey
 from flarewatch.data.records import Alert, Record, Run, Status
@@ -41,7 +43,7 @@ class Outputs:
         unwritten = self._notifier.unwritten if self._notifier else {}
         self.close()
         if config.output is not None:
-            page = config.notices.page or f"http://{config.metrics.listen}/"
+            page = config.notices.page or _own_address(config.metrics)
             self._notifier = Notifier(
                 config.notices, config.output / "notices", page=page, unwritten=unwritten
             )
@@ -119,3 +121,9 @@ class Outputs:
     def close(self) -> None:
         if self._notifier:
             self._notifier.close()
+
+
+def _own_address(metrics: Metrics) -> str:
+    host, port = metrics.address
+    everywhere = host in ("0.0.0.0", "::")
+    return f"http://{socket.gethostname()}:{port}/" if everywhere else f"http://{metrics.listen}/"
