@@ -72,6 +72,8 @@ def test_json_events_from_any_producer(broker, make_site, tmp_path, partitions, 
     daemon.stop()
     assert expected["alerts"]
     published = site.published(500)
-    ended = [run for run in expected["runs"] if run in published["runs"]]  # the last takes longer
-    assert_same(published, expected | {"runs": ended})
+    # The last run takes longer to close, and the night takes hours.
+    ended = [run for run in expected["runs"] if run in published["runs"]]
+    alerts = [alert for alert in expected["alerts"] if alert["news"] != "night"]
+    assert_same(published, expected | {"runs": ended, "alerts": alerts, "nights": []})
     assert ("forwarded" in daemon.log) == (partitions > 1)

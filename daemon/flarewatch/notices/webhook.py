@@ -129,12 +129,12 @@ def _post(url: str, notice: Notice, settings: Notices, connections: list[Any]) -
     class Tracked(request.HTTPHandler, request.HTTPSHandler):
         """Notes its connection, so that it can be cut."""
 
-        def do_open(self, kind: Any, *arguments: Any, **options: Any) -> Any:
+        def do_open(self, http_class: Any, req: Any, **options: Any) -> Any:
             def connect(*address: Any, **more: Any) -> Any:
-                connections.append(kind(*address, **more))
+                connections.append(http_class(*address, **more))
                 return connections[-1]
 
-            return super().do_open(connect, *arguments, **options)
+            return super().do_open(connect, req, **options)
 
     class NoRedirects(request.HTTPRedirectHandler):
         """urllib would follow with a GET, drop the notice, and report success."""

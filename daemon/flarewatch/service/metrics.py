@@ -183,7 +183,7 @@ Shown = list[tuple[StreamKey, Series, Status]]
 
 
 def _event_counts(status: Status) -> Counter[str | None]:
-    counts: Counter[str | None] = Counter(status.dropped)  # type: ignore[arg-type]
+    counts: Counter[str | None] = Counter(status.dropped)
     counts[None] = status.accepted
     return counts
 

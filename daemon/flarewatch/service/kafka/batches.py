@@ -21,6 +21,10 @@ CODECS = {
 class BoundedBatch(DefaultRecordBatch):
     """Past the limit, it holds one record with the value `OVERSIZED`."""
 
+    _buffer: bytearray
+    _pos: int
+    _decompressed: bool
+
     def __iter__(self) -> Iterator[Any]:
         if self.compression_type in CODECS and not self._decompressed:
             packed = pa.py_buffer(bytes(self._buffer[self._pos :]))

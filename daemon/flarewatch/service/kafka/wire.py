@@ -126,7 +126,7 @@ def _response(matrix: list[list[float]]) -> Response:
     if (peak := max(map(max, matrix))) and not lowest <= peak <= highest:
         raise InputError(f"the response's largest value is {peak:g}. Give it in cm2.")
     try:
-        return Response.from_area(matrix)
+        return Response.from_area(np.array(matrix))
     except ValueError as error:
         raise InputError(f"`response`: {error}.") from error
 
