@@ -11,7 +11,7 @@ from functools import partial
 
 import msgspec
 
-from flarewatch.data.errors import InputError
+from flarewatch.data.errors import InputError, LaterReleaseError
 from flarewatch.data.messages import Events, Message, RunStart, StreamKey
 from flarewatch.data.names import plain_name
 from flarewatch.data.records import Record, Status
@@ -186,9 +186,9 @@ class Supervisor:
         if (saved := self.saved.get(key)) is not None:
             try:
                 self.engine.restore(saved.snapshot, saved.history)
+            except LaterReleaseError:
+                raise
             except Exception as error:
-                if "Upgrade Flarewatch" in str(error):
-                    raise
                 self._report(key, "its saved state is damaged, so it starts afresh", error)
                 self.reset(key)
 
