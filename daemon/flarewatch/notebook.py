@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import msgspec
 from astropy.table import QTable
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from flarewatch.report.figures.choice import Figures
 
 AnyPath = str | os.PathLike[str]
-Moment = str | float | date | Time
+Moment: TypeAlias = str | float | date | Time
 Period = Literal["windows", "runs", "nights"]
 
 PERIODS: dict[str, type[Window]] = {"windows": Window, "runs": Run, "nights": Night}

@@ -1,6 +1,8 @@
 """`replay --resume`, and the selection of targets and times."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -115,9 +117,6 @@ def test_results_without_a_state_hand_on_their_baselines(nights, tmp_path):
 
 
 def test_a_missing_damaged_or_newer_state_is_refused(nights, tmp_path):
-    import sqlite3
-    from contextlib import closing
-
     def resume():
         replayed(nights[:1], tmp_path / "out", resume=tmp_path)
 
@@ -140,6 +139,8 @@ def test_a_target_is_selected_in_any_spelling(tmp_path):
     assert {window.target for window in results.windows} == {"Mrk 421"}
     with pytest.raises(InputError, match=r"The files have: .*Mrk 501"):
         replayed(files, tmp_path / "none", targets=["Crab"])
+    with pytest.raises(InputError, match="another --out"):
+        replayed(files, tmp_path / "out", tmp_path / "out", targets=["Mrk 501"])
 
 
 def test_a_run_is_cut_where_the_selected_time_begins_and_ends(tmp_path):

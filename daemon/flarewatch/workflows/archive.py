@@ -69,10 +69,10 @@ def replay_files(
     past = Past.read(resume) if resume else None
     if belongs_to_daemon(out):
         raise InputError(f"{out}: belongs to a daemon. Give another --out.")
-    if past and past.lies_in(out) and contributions:
-        raise InputError(
-            f"{out}: contributions cannot be added to earlier ones. Give another --out."
-        )
+    if past and past.lies_in(out) and (contributions or inputs.targets):
+        # The other sources of a field would move on in the state, and their records be lost.
+        option = "--contributions" if contributions else "--target"
+        raise InputError(f"{out}: cannot be added to with {option}. Give another --out.")
     given = read_baselines(config.baseline) if config.baseline else {}
     stored = (past.baselines if past else {}) | given
     archive, model = inputs.open(past)

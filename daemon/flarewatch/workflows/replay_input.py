@@ -153,14 +153,15 @@ class Archive:
 
     def _selected(self, messages: Iterable[Message]) -> Iterator[Message]:
         def noted() -> Iterator[Message]:
-            begun: dict[StreamKey, RunStart] = {}
+            begun: dict[StreamKey, tuple[RunStart, int]] = {}
             for message in messages:
                 self.progress.targets.add(message.stream.target)
                 if isinstance(message, RunStart):
-                    begun[message.stream] = message
-                elif isinstance(message, RunStop):
-                    run = begun.get(message.stream)
-                    if run is not None and self.selection.holds_whole(run, message.stop):
+                    begun[message.stream] = message, len(self.progress.skipped)
+                elif isinstance(message, RunStop) and message.stream in begun:
+                    run, refusals = begun.pop(message.stream)
+                    accepted = len(self.progress.skipped) == refusals
+                    if accepted and self.selection.holds_whole(run, message.stop):
                         self.progress.read.add(_run_label(run))
                 yield message
 

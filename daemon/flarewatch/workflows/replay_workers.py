@@ -6,12 +6,13 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
 
 from flarewatch.data.catalogue import Catalogue
+from flarewatch.data.errors import InputError
 from flarewatch.data.field import Position
 from flarewatch.data.names import plain_name
 from flarewatch.engine.field.view import LARGEST_FIELD
@@ -54,7 +55,8 @@ def independent_groups(runs: Sequence[PendingRun], catalogue: Catalogue) -> list
     groups = [np.flatnonzero(group_of == group).tolist() for group in np.unique(group_of)]
 
     def cost(index: int) -> float:
-        sources = len(catalogue.within(*pointings[index], MEASURED_RADIUS))
+        ra, dec = pointings[index]
+        sources = len(catalogue.within(ra, dec, MEASURED_RADIUS))
         return (runs[index].stop - headings[index].start) * (2 + max(sources, 1))
 
     return sorted(groups, key=lambda group: -sum(map(cost, group)))
@@ -66,6 +68,8 @@ def in_workers(work: Callable[[list[int]], T], groups: list[list[int]], jobs: in
     pool = ProcessPoolExecutor(min(jobs, len(groups)), context, _start_worker, (work,))
     try:
         return list(pool.map(_do_work, groups))
+    except BrokenExecutor as error:
+        raise InputError("a worker was killed, perhaps for memory. Give fewer --jobs.") from error
     finally:
         pool.shutdown(cancel_futures=True)
 
