@@ -16,7 +16,7 @@ from flarewatch.data.records import RECORD_KINDS, Alert, Night, Record, Run, Sky
 SUMMARY = "summary.json"
 SUMMARY_FORMAT = 1
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", Window, Run, Night, Alert, SkyMap)
 
 
 class Results(NamedTuple):
@@ -78,7 +78,8 @@ def encode_summary(statuses: dict[StreamKey, Status]) -> bytes:
 
 def read_results(folder: Path) -> Results:
     """Read what `replay` wrote, or what `run` has written so far."""
-    records = (record for kind in RECORD_KINDS for record in read_records(folder, kind))
+    kinds: Iterable[Any] = RECORD_KINDS
+    records = (record for kind in kinds for record in read_records(folder, kind))
     return Results.of(records, read_statuses(folder))
 
 
