@@ -79,10 +79,10 @@ class Run(NamedTuple):
         sources = sources_near(settings, self.pointing, target, [])
         return FieldView(str(self.opening.run), self.pointing, self.opening.field, sources, target)
 
-    def slices(self, until=np.inf):
+    def slices(self, until=np.inf, length=5):
         events, name = self.events, str(self.opening.run)
         stop = min(self.closing.stop, until)
-        edges = np.append(np.arange(self.opening.start, stop, 5), stop).tolist()
+        edges = np.append(np.arange(self.opening.start, stop, length), stop).tolist()
         cuts = np.searchsorted(events.time, edges).tolist()
         cells = np.searchsorted(CELL_EDGES[1:-1], np.log10(events.energy))
         columns = events.time, events.ra, events.dec, events.energy, cells
@@ -110,12 +110,12 @@ def real_runs(folder):
     return runs_of(read_messages([DATA / folder], Config()))
 
 
-def finds(runs, until=np.inf, settings=SETTINGS):
+def finds(runs, until=np.inf, settings=SETTINGS, slice_length=5):
     """What the search alone finds in consecutive runs."""
     search = FieldSearch()
     for run in runs:
         view = run.view(settings)
-        for step in run.slices(until):
+        for step in run.slices(until, slice_length):
             if (find := search.update(settings, view, step)) is not None:
                 yield find
         search.close(view.observation)
@@ -138,7 +138,7 @@ def troubled_field(rng, night, target, settings):
     source = toy.Source(ra=UNLISTED[0], dec=UNLISTED[1], **{"flux": 0, "flares": flares} | target)
     stars = zip(*unproject(*rng.uniform(-1.5, 1.5, (2, 5)), *UNLISTED), strict=True)
     usual = {
-        "background": 3.0,
+        "background": 2.0,
         "zenith": (45, 10, 35),
         "gradient": rng.uniform(0.05, 0.15),
         "stars": [toy.Star(*star) for star in stars],

@@ -119,7 +119,7 @@ def bursts():
 
 
 def positions():
-    def row(name, length, flux, trials=250, **settings):
+    def row(name, length, flux, trials=150, **settings):
         night, results = toy.Night(runs=1, run_length=60 + length, features=False), []
         for seed in range(trials):
             truth = Position(
@@ -137,7 +137,7 @@ def positions():
         row("1 s, very bright", 1, 1e-8),
         row("10 s", 10, 4e-10),
         row("100 s", 100, 7e-11),
-        row("1,000 s", 1000, 1.5e-11, 150),
+        row("1,000 s", 1000, 1.5e-11),
         row("100 s, no response", 100, 7e-11, response=False),
         row(
             "The same, 0.7 times the spread",

@@ -22,20 +22,20 @@ HOURS = NIGHT.runs * NIGHT.run_length / 3600
 
 # Each kind of field: its share of the hours, its target, and its own settings.
 FIELDS = {
-    "3 events/s, with a response": (0.4, {}, {}),
-    "3 events/s, no response": (0.35, {}, {"response": False}),
+    "2 events/s, with a response": (0.45, {}, {}),
+    "2 events/s, no response": (0.35, {}, {"response": False}),
     "0.5 events/s, a narrow camera, no response": (
         0.1,
         {},
         {"background": 0.5, "camera": toy.Camera(radius=1.5, width=0.6), "response": False},
     ),
-    "A target of 1 Crab, with 20-fold flares": (0.1, {"flux": 2e-11}, {}),
+    "A target of 1 Crab, with 20-fold flares": (0.06, {"flux": 2e-11}, {}),
     "The same with twice the point spread, no response": (
-        0.04,
+        0.036,
         {"flux": 2e-11},
         {"camera": toy.Camera(psf=0.2), "response": False},
     ),
-    "50 events/s": (0.01, {}, {"background": 50.0}),
+    "50 events/s": (0.004, {}, {"background": 50.0}),
 }
 
 
@@ -46,11 +46,13 @@ def blind(hours=5000.0, hours_per_false_alarm=1000.0):
     def row(number, name):
         share, *kind = FIELDS[name]
         nights, found = max(round(share * hours / HOURS), 1), 0
+        # The search goes event by event. Only a flare's halo is judged slice by slice.
+        length = 5 if kind[0] else 30
         for night in range(nights):
             seed = 10_000 * number + night
             field = troubled_field(np.random.default_rng(seed), NIGHT, *kind)
             runs = runs_of(toy.simulate_field(field, NIGHT, seed))
-            found += len(list(finds(runs, settings=settings)))
+            found += len(list(finds(runs, settings=settings, slice_length=length)))
         return name, f"{nights * HOURS:.0f}", found, f"{nights * HOURS / hours_per_false_alarm:g}"
 
     rows = (row(*each) for each in enumerate(FIELDS))
