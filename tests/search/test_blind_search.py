@@ -154,6 +154,15 @@ def test_the_state_stops_growing_and_shrinks_between_runs():
     assert len(stored.save(search, None).search.data) < 15_000
 
 
+def test_slices_without_events_are_searched_and_stored():
+    (observed,) = runs_of(simulated(background=0.1))
+    search, view = FieldSearch(), observed.view()
+    for step in observed.slices():
+        search = stored.load(stored.save(search, None), None) if not len(step.sky.time) else search
+        assert search.update(SETTINGS, view, step) is None
+    assert search.observations[view.observation].recent.events == len(observed.events)
+
+
 def test_disowned_data_leave_no_evidence():
     (observed,) = runs_of(simulated())
     search, view = FieldSearch(), observed.view()

@@ -12,7 +12,7 @@ from csea.sphere import project, unproject
 from flarewatch.data.messages import Message, RunStart, StreamKey
 from flarewatch.simulation import telescope
 from flarewatch.simulation.camera import Camera, field_response
-from flarewatch.simulation.night import Night, Source, recorded, run_messages, signal_rates
+from flarewatch.simulation.night import Flare, Night, Source, recorded, run_messages, signal_rates
 from flarewatch.simulation.samples import LOG10_ENERGY, binned_rates, draw
 from flarewatch.simulation.spectra import power_law
 
@@ -129,7 +129,8 @@ def _showers(
     field: Field, night: Night, run: int, pointing: tuple[float, float], rng: np.random.Generator
 ) -> Floats:
     """Four rows: seconds into the night, apparent log10 energy, and degrees east and north."""
-    changing = [*field.clouds, *field.jumps, *(f for s in field.sources for f in s.flares)]
+    changing: list[Cloud | RateJump | Flare] = [*field.clouds, *field.jumps]
+    changing += [flare for source in field.sources for flare in source.flares]
     middles, lengths = night.steps(
         run, [t for c in changing for t in (c.start, c.start + c.length)]
     )

@@ -6,6 +6,9 @@ from msgspec import Struct
 class ThetaSquared(Struct, kw_only=True):
     """Events by their squared distance from a source, at all energies.
 
+    They are taken from pixels of 0.05 deg, each shared among the bins that it overlaps, so that
+    neighbouring bins are not independent.
+
     Attributes:
         step: The width of each bin in square degrees. The first starts at 0.
         background: What the field's background model expects in each bin.

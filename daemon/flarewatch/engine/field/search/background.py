@@ -99,7 +99,7 @@ class BackgroundModel:
         self.rim_shares = np.zeros(len(layout.sources))
         for k, (near, ring, weights) in enumerate(layout.surroundings):
             self.factors[near] *= lasting_halo(ring, counts.in_pixels[near], expected[near])[ring]
-            self.rim_shares[k] = max(weights @ self.shares[near], 1e-6)
+            self.rim_shares[k] = max(float(weights @ self.shares[near]), 1e-6)
 
         weights = fit.rings[:, : round(INNER_FIELD / PIXEL)].mean(axis=1)
         self.band_weights: Floats = weights / (weights @ fit.shares)

@@ -1,6 +1,5 @@
 """What a field tells of one known source in a slice; see `csea.sky.known_source`."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +11,38 @@ from csea.sky.psf import PointSpread
 from flarewatch.data.field import PSF_RADII
 from flarewatch.engine.field.search.background import BackgroundModel
 from flarewatch.engine.field.search.layout import Layout, band_containment
-from flarewatch.engine.field.search.observation import Searched
+from flarewatch.engine.field.search.recent import Placed
 from flarewatch.engine.field.view import FieldSource
 
 UNSAFE_TOLERANCE = 1.5
 """Outside the safe range the quiet source may give so many times what the response predicts."""
 
 
+class Searched(NamedTuple):
+    """A slice's events, their background density, and the known sources' brightness meanwhile."""
+
+    model: BackgroundModel
+    events: Placed
+    background: Floats
+    brightness: Floats
+    livetime: float
+
+
 class SourceResponse:
     """A point source's response in the rings of its mask, also outside the safe range."""
+
+    @classmethod
+    def of(cls, layout: Layout, source: FieldSource) -> "SourceResponse | None":
+        """None for an extended source, and without a point-spread function."""
+        response = layout.view.response
+        if (
+            response is None
+            or response.psf is None
+            or source.extent
+            or source not in layout.sources
+        ):
+            return None
+        return cls(layout, layout.sources.index(source))
 
     def __init__(self, layout: Layout, number: int) -> None:
         response, (x, y, radius) = layout.view.response, layout.masks[number]
@@ -70,23 +92,3 @@ class SourceLikelihood(NamedTuple):
             sky.sudden_halo.halo_of_others(brightness, masks, number),
         )
         return gains
-
-
-def weigh(searched: Searched, source: FieldSource) -> SourceLikelihood | None:
-    """None for an extended source, and where the point spread or the background is not known."""
-    response = _responses(searched.model.layout).get(source.name)
-    if response is None or not searched.model.shares[response.pixel]:
-        return None
-    return SourceLikelihood(response, searched)
-
-
-@lru_cache(maxsize=16)
-def _responses(layout: Layout) -> dict[str, SourceResponse]:
-    response = layout.view.response
-    if response is None or response.psf is None:
-        return {}
-    return {
-        source.name: SourceResponse(layout, number)
-        for number, source in enumerate(layout.sources)
-        if not source.extent
-    }

@@ -50,7 +50,8 @@ def _map(
     expected, counts = model.expected(counts), counts * (model.shares > 0)
     ra, dec = map(float, frame.unproject(*centre))
     axis = np.arange(-half, half + 1) * step
-    shown = pixels.index(*frame.project(*unproject(*np.meshgrid(axis, axis), ra, dec)))
+    east, north = np.meshgrid(axis, axis)
+    shown = pixels.index(*frame.project(*unproject(east, north, ra, dec)))
     values = np.round(significance_map(pixels, counts, expected)[shown], 1) + 0.0
     return {
         "ra": ra,

@@ -1,41 +1,25 @@
 """The blind search during one observation."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
 
 from csea import sky
-from csea.arrays import Floats
 from csea.sky.strengths import HIGHEST_EVIDENCE
 from flarewatch.engine.field.search.background import BackgroundCounts, BackgroundModel
 from flarewatch.engine.field.search.evidence import Evidence
 from flarewatch.engine.field.search.find import Find, make_find
 from flarewatch.engine.field.search.layout import Layout
-from flarewatch.engine.field.search.recent import (
-    PackedSlice,
-    Placed,
-    RecentEvents,
-    placed,
-)
-from flarewatch.engine.field.view import FieldSettings, FieldView
+from flarewatch.engine.field.search.likelihood import Searched, SourceLikelihood, SourceResponse
+from flarewatch.engine.field.search.recent import PackedSlice, RecentEvents, placed
+from flarewatch.engine.field.view import FieldSettings, FieldSource, FieldView
 from flarewatch.engine.steps import Slice
 
 HALO_MEMORY = 30.0  # live seconds
 
 REPOINTED = 0.15
 """Degrees. If the pointing moves farther from a frame's centre, the background is learned anew."""
-
-
-class Searched(NamedTuple):
-    """A slice's events, their background density, and the known sources' brightness meanwhile."""
-
-    model: BackgroundModel
-    events: Placed
-    background: Floats
-    brightness: Floats
-    livetime: float
 
 
 class ObservationSearch(Struct, dict=True):
@@ -54,7 +38,8 @@ class ObservationSearch(Struct, dict=True):
         self._layout: Layout | None = None
         self._model: BackgroundModel | None = None
         self._fitted = False
-        self.latest: Searched | None = None
+        self._responses: dict[str, SourceResponse | None] = {}
+        self._latest: Searched | None = None
 
     def suits(self, view: FieldView) -> bool:
         if self._layout is not None and self._layout.view is view:
@@ -65,6 +50,7 @@ class ObservationSearch(Struct, dict=True):
         if self._layout is None or self._layout.view is not view:
             on_radius = settings.analysis.selection.on_radius
             self._layout, self._fitted = Layout(view, self.evidence.frame, on_radius), False
+            self._responses = {}
         return self._layout
 
     def model(self, layout: Layout) -> BackgroundModel | None:
@@ -89,7 +75,7 @@ class ObservationSearch(Struct, dict=True):
         if self.recent.full or self.counts.outgrown_by(self.recent.fresh_events):
             self.learn(layout)
         if (model := self.model(layout)) is None:
-            self.latest = None
+            self._latest = None
             return None
 
         events = x, y, band, _ = placed([piece], layout.pixels)
@@ -100,7 +86,7 @@ class ObservationSearch(Struct, dict=True):
             background, x, y, layout.masks, model.rim_shares, rims
         )
         self.rims = dict(zip(names, rims.tolist(), strict=True))
-        self.latest = Searched(model, events, background, brightness, piece.livetime)
+        self._latest = Searched(model, events, background, brightness, piece.livetime)
 
         threshold = min(threshold, HIGHEST_EVIDENCE)
         highest = sky.scan.update(
@@ -119,3 +105,15 @@ class ObservationSearch(Struct, dict=True):
         find, where = make_find(evidence, highest, self.recent.slices, model)
         evidence.spend(where.x, where.y)
         return find
+
+    def weigh(self, source: FieldSource) -> SourceLikelihood | None:
+        """For the latest slice. None where the source's response or background is not known."""
+        if self._latest is None:
+            return None
+        model = self._latest.model
+        if source.name not in self._responses:
+            self._responses[source.name] = SourceResponse.of(model.layout, source)
+        response = self._responses[source.name]
+        if response is None or not model.shares[response.pixel]:
+            return None
+        return SourceLikelihood(response, self._latest)

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from flarewatch.data.nights import NIGHT_GAP
-from flarewatch.engine.field.search import likelihood, maps
+from flarewatch.engine.field.search import maps
 from flarewatch.engine.field.search.background import BackgroundCounts
 from flarewatch.engine.field.search.evidence import Evidence
 from flarewatch.engine.field.search.find import Find
@@ -37,8 +37,7 @@ class FieldSearch(Struct):
 
     def weigh(self, source: FieldSource, step: Slice) -> SliceLikelihood | None:
         """The likelihood of flares of a known source, in the slice that `update` has just had."""
-        latest = self.observations[step.observation].latest if _is_searched(step) else None
-        return latest and likelihood.weigh(latest, source)
+        return self.observations[step.observation].weigh(source) if _is_searched(step) else None
 
     def source_map(
         self,
@@ -67,7 +66,7 @@ class FieldSearch(Struct):
         layout = search.layout(settings, view)
         search.learn(layout)
         model = search.model(layout)
-        return model and maps.field_map(model, search.counts.in_pixels, radii)
+        return None if model is None else maps.field_map(model, search.counts.in_pixels, radii)
 
     def close(self, observation: str) -> None:
         if (search := self.observations.pop(observation, None)) is not None:
