@@ -94,9 +94,9 @@ def _gamma_rays() -> dict[str, Floats]:
     """Those that end in the ON circle: a model's area holds for the cuts of its training."""
     table, field = simulation.training_table(TRAINING_EVENTS), simulation.Field()
     energy = np.log10(table["true_energy"])
-    inside = field.camera.containment(np.array(ON_RADIUS), energy)
-    chance = inside * field.camera.acceptance(field.wobble, energy)
-    kept = np.random.default_rng(0).random(len(energy)) < chance
+    rng = np.random.default_rng(0)
+    kept = rng.random(len(energy)) < field.camera.acceptance(field.wobble, energy)
+    kept &= np.hypot(*field.camera.scatter(energy, rng)) < ON_RADIUS
     return {name: column[kept] for name, column in table.items()}
 
 
