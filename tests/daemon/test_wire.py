@@ -3,8 +3,10 @@ import time
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
+from flarewatch.data.catalogue import known_sources
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import BadData, EndOfInput, Events, RunStart, joined
 from flarewatch.service.kafka import arrow, decoding, publish, wire
@@ -61,6 +63,31 @@ def test_json_events_in_any_spelling():
     np.testing.assert_equal(got.energy, [1, 2.5, 3])
     np.testing.assert_equal(got.on, [True, False, True])
     assert got.event_id[0] == 7 and got.event_id[1] >= 0 > got.event_id[2]
+
+
+def test_spellings_of_one_stream_keep_their_events_in_order():
+    names = ["Mrk 421", "Crab", "mrk421", "Markarian 421"] * 3
+    values = [{"time": T0 + i, "energy": 1, "target": name} for i, name in enumerate(names)]
+    decoder = decoding.Decoder([])
+    [stretch] = decoder.stretches([SimpleNamespace(value=json.dumps(v).encode()) for v in values])
+    blazar, crab = decoder.parcels(stretch, lambda key: known_sources().identity(key.target))
+    assert crab.origins.tolist() == [1, 5, 9]
+    assert blazar.origins.tolist() == (blazar.content.time - T0).tolist()
+    assert blazar.origins.tolist() == [0, 2, 3, 4, 6, 7, 8, 10, 11]
+
+
+def test_json_events_may_have_directions():
+    [got] = decoded([json.dumps({"time": T0, "energy": 1, "ra": 83.6, "dec": 22}).encode()])
+    assert (got.ra.tolist(), got.dec.tolist()) == ([83.6], [22])
+
+
+def test_a_long_text_cannot_be_repeated_in_every_row():
+    times = pa.DictionaryArray.from_arrays(np.zeros(10**5, np.int8), ["1" * 10**5])
+    table, sink = pa.table({"time": times}), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    with pytest.raises(InputError, match="text of over 1000 bytes"):
+        decoded([sink.getvalue().to_pybytes()])
 
 
 def test_damaged_arrow_batches_are_refused_or_read_but_never_crash():

@@ -6,9 +6,10 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from flarewatch.config.targets import Target
+from flarewatch.config.targets import catalogue_for
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Message, StreamKey, Tick
+from flarewatch.data.names import plain_name
 from flarewatch.data.records import Record, Status
 from flarewatch.engine import Engine
 from flarewatch.service import systemd
@@ -39,6 +40,7 @@ class Service:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.config, model, self._baselines = load_setup(path)
+        self._catalogue = catalogue_for(self.config.targets)
         self.engine = Engine(self.config, model, self._baselines)
         self.feature_sets: tuple[tuple[str, ...], ...] = (model.features,) if model else ()
         self.monitor = Monitor()
@@ -50,8 +52,12 @@ class Service:
         self._statuses: dict[StreamKey, Status] = {}
         self._complained = self._next_refresh = -math.inf
 
+    def identity(self, key: StreamKey) -> tuple[str, str]:
+        """The same for all spellings of a stream, even before it exists."""
+        return plain_name(key.telescope), self._catalogue.identity(key.target)
+
     def _is_configured(self, key: StreamKey) -> bool:
-        return self.config.target(key.target) != Target() or key.target in self.config.targets
+        return self.identity(key)[1] in map(self._catalogue.identity, self.config.targets)
 
     def process(self, message: Message) -> list[Record]:
         """Raises `InputError` for a message that cannot be used, which then has no effect."""
@@ -172,6 +178,7 @@ class Service:
             self.monitor.reload_failed = True
             return
         self.config, self._baselines, self.monitor.reload_failed = config, baselines, False
+        self._catalogue = catalogue_for(config.targets)
         if model:  # the newest comes last
             older = (names for names in self.feature_sets if names != model.features)
             self.feature_sets = (*older, model.features)

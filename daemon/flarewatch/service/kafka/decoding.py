@@ -3,9 +3,10 @@
 Consecutive records of one kind are decoded together, since most costs are per batch.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ import pyarrow as pa
 from csea.arrays import Floats, Integers
 from flarewatch.config.columns import Columns
 from flarewatch.data.errors import InputError
-from flarewatch.data.messages import Events
+from flarewatch.data.messages import Events, StreamKey, joined
 from flarewatch.io.readers.events import events_from_table
 from flarewatch.io.readers.mapping import ColumnMap
 from flarewatch.service.kafka import arrow, batches, wire
@@ -37,7 +38,7 @@ OPTIONAL_KEYS = {
     "ra": float | None,
     "dec": float | None,
 }
-ORIGIN = "flarewatch origin"  # travels with the features, to tell each event's record
+ORIGIN = "flarewatch origin"  # travels with the features, to tell each event's row
 MALFORMED = (msgspec.DecodeError, ValueError, TypeError, RecursionError)
 
 
@@ -112,7 +113,10 @@ class Decoder:
         except MALFORMED as error:
             return _control(value) if b'"control"' in value else _malformed(error)
 
-    def parcels(self, stretch: Stretch) -> list[Parcel]:
+    def parcels(
+        self, stretch: Stretch, identity: Callable[[StreamKey], Hashable] = tuple
+    ) -> list[Parcel]:
+        """Streams of the same `identity` are spellings of one, whose events keep their order."""
         first, places = stretch.contents[0], np.arange(len(stretch.contents))
         if isinstance(first, InputError):
             raise first
@@ -124,13 +128,17 @@ class Decoder:
                 places = np.repeat(places, [part.num_rows for part in stretch.contents])
             else:
                 table = self._table_of(stretch.contents)
-            table = table.append_column(ORIGIN, pa.array(places))
+            table = table.append_column(ORIGIN, pa.array(np.arange(len(places))))
             streams = events_from_table(table, features=[*self._features, ORIGIN])
         except InputError:
             raise
         except Exception as error:  # Arrow has more types than any reader foresees
             raise _malformed(error) from error
-        return [Parcel(events, events.features.pop(ORIGIN).astype(int)) for events in streams]
+        spellings = defaultdict(list)
+        for events in sorted(streams, key=lambda events: events.features[ORIGIN][0]):
+            spellings[identity(events.stream), events.ra is None].append(events)
+        merged = map(_in_order_of_arrival, spellings.values())
+        return [Parcel(e, places[e.features.pop(ORIGIN).astype(int)]) for e in merged]
 
     def _known_columns(self, table: pa.Table) -> pa.Table:
         mapping = ColumnMap(Columns())
@@ -165,6 +173,13 @@ class Decoder:
 
 
 decoder_for = lru_cache(maxsize=1)(Decoder)
+
+
+def _in_order_of_arrival(parts: list[Events]) -> Events:
+    if len(parts) == 1:
+        return parts[0]
+    events = reduce(joined, parts)
+    return events[np.argsort(events.features[ORIGIN])]
 
 
 def _column(values: list[Any]) -> pa.Array:

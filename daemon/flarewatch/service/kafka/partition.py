@@ -113,7 +113,7 @@ class Partition:
         try:
             if self._topics.partitions > 1 and any(record.key is None for record in records):
                 raise InputError(NO_KEY)
-            parcels = decoder.parcels(stretch)
+            parcels = decoder.parcels(stretch, self._service.identity)
         except InputError as error:
             if middle := len(records) // 2:  # halve until the culprits stand alone
                 self._digest(Stretch(records[:middle], contents[:middle]), decoder)
