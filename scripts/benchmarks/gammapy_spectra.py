@@ -43,7 +43,7 @@ def fit(*datasets):
     spectrum = LogParabolaSpectralModel(
         amplitude="1e-10 cm-2 s-1 TeV-1", reference="1 TeV", alpha=3.5, beta=0.2
     )
-    datasets = Datasets(datasets)
+    datasets = Datasets([*datasets])
     datasets.models = [SkyModel(spectrum, name="source")]
     assert Fit().run(datasets).success
     return spectrum
