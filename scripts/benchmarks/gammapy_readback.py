@@ -49,7 +49,10 @@ def errors_of_dataset(path):
 def check(folder):
     """The number of files, the worst error of a time in seconds, and the worst of a value."""
     points = [*folder.glob("fluxpoints/*"), *folder.glob("stacked/*_points.*")]
-    errors = [*map(errors_of_points, points), *map(errors_of_dataset, folder.glob("stacked/*_pha.fits"))]
+    errors = [
+        *map(errors_of_points, points),
+        *map(errors_of_dataset, folder.glob("stacked/*_pha.fits")),
+    ]
     return len(errors), *np.max(errors, axis=0)
 
 

@@ -4,6 +4,7 @@ python scripts/benchmarks/hardenings.py [delays] [clouds] [p-values]
 """
 
 import sys
+from itertools import islice
 
 import numpy as np
 import slices as sim
@@ -16,7 +17,7 @@ from csea import drift, grid
 BACKGROUND = sim.flux_of(0.05)
 QUIET_SLICES, FLARE_SLICES, TRIALS = 720, 1440, 101
 HARDENINGS = (0.2, 0.6), (0.2, 1.0), (1.0, 0.3), (1.0, 0.6), (1.0, 1.0)  # events/s, index change
-NIGHT_SLICES, NIGHTS = 5760, 25
+NIGHT_SLICES, NIGHTS, CALIBRATION_HOURS = 5760, 5, 3000
 
 CLOUDS = {
     "no cloud": lambda rng: 1.0,
@@ -42,14 +43,14 @@ def adwin_drifts(delta, energies):
 
 
 def boldest_delta(rate, rng):
-    """That raises at most one alarm in as many quiet hours as we are allowed one."""
+    """That keeps to our rate of false alarms on a long quiet sample."""
     rates = sim.rates(sim.flux_of(rate) + BACKGROUND)
-    cells = rng.choice(len(rates), int(sim.HOURS * 3600 * rates.sum()), p=rates / rates.sum())
-    energies = energies_of(cells, rng)
-    for delta in 0.99 * 0.5 ** np.arange(40):
-        alarms = adwin_drifts(delta, energies)
-        if next(alarms, None) is None or next(alarms, None) is None:
-            return delta
+    events, allowed = int(CALIBRATION_HOURS * 3600 * rates.sum()), CALIBRATION_HOURS // sim.HOURS
+    cells = rng.choice(len(rates), events, p=rates / rates.sum()).astype(np.uint8)
+    for delta in 0.03 * 0.5 ** np.arange(30):
+        energies = (x for part in np.array_split(cells, 100) for x in energies_of(part, rng))
+        if len([*islice(adwin_drifts(delta, energies), allowed + 1)]) <= allowed:
+            return float(delta)
     raise RuntimeError("ADWIN cannot be made quiet enough")
 
 
@@ -64,7 +65,11 @@ def both_delays(rate, change, delta, rng):
         analysis.update(context, sim.piece(sim.START + number * sim.SLICE, counts[number]))
         return analysis.episode_id is not None
 
-    ours = next((i for i in range(len(counts)) if alerts(i) and i >= quiet), np.inf)
+    for first in range(0, QUIET_SLICES - 120, 12):  # Long before the change, minutes will do.
+        minute = counts[first : first + 12].sum(axis=0)
+        analysis.update(context, sim.piece(sim.START + first * sim.SLICE, minute, length=60))
+    later = range(QUIET_SLICES - 120, len(counts))
+    ours = next((i for i in later if alerts(i) and i >= quiet), np.inf)
     on = counts[:, 0]
     numbers, cells = np.repeat(np.argwhere(on), on[on > 0], axis=0).T
     cells = cells[np.argsort(numbers + rng.random(len(cells)))]
@@ -99,7 +104,7 @@ def clouds():
     rng, rows = np.random.default_rng(1), []
     for name, cloud in CLOUDS.items():
         row = [name]
-        for rate, level in (0.2, 1), (1, 1), (1, sim.TOLERANCE), (10, sim.TOLERANCE):
+        for rate, level in (1, 1), (10, sim.TOLERANCE):
             triggers = [
                 alert.triggers
                 for _ in range(NIGHTS)
@@ -112,12 +117,12 @@ def clouds():
         rows.append(row)
     print_table(
         f"False alerts of the tests of shape (of all tests) in {NIGHTS * 8} h each",
-        ["Cloud", "0.2 events/s", "1", "1, at the tolerance", "10, at the tolerance"],
+        ["Cloud", "1 event/s", "10, at the tolerance"],
         rows,
     )
 
 
-def p_values(pairs=5000):
+def p_values(pairs=2000):
     """Two windows of one spectrum, harder than the response's own, with half as much background."""
     rng, rows, levels = np.random.default_rng(0), [], (0.5, 0.1, 0.01, 0.001)
     source, cosmic = sim.flux_of(1, grid.power_law(2.3)), sim.flux_of(1)

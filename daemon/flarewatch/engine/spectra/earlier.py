@@ -11,6 +11,7 @@ from flarewatch.engine.dataset import OnOffDataset, extended
 
 MEMORY = 3 * 3600.0  # live seconds; older data fade
 LONGEST_PERIOD = 300.0  # live seconds between fits; at first they come sooner
+LONGEST_WAIT = 1800.0  # live seconds
 MOST_SHAPES = 16
 
 SAME_NIGHT = (0.2, 0.05)
@@ -35,10 +36,11 @@ class EarlierData(Struct, dict=True):
         self._fitted: OnOffDataset | None = None
         self._fit: SmoothFit | None = None
 
-    def update(self, dataset: OnOffDataset) -> None:
+    def update(self, dataset: OnOffDataset, changing: bool = False) -> None:
+        """While the spectrum may be `changing`, nothing settles for up to `LONGEST_WAIT`."""
         self.newest = extended(self.newest, dataset)
         known = 0.0 if self.settled is None else self.settled.livetime
-        if self.newest.livetime < min(known, LONGEST_PERIOD):
+        if self.newest.livetime < (LONGEST_WAIT if changing else min(known, LONGEST_PERIOD)):
             return
         older, self.settling, self.newest = self.settling, self.newest, None
         if older is None or not older.livetime:

@@ -21,19 +21,19 @@ from flarewatch.engine.spectra.earlier import EarlierData
 MIN_EARLIER_EVENTS = 50.0
 """Or their equal under background. Fewer do not fix a shape that could be seen to change."""
 
-HEAD_STARTS = np.array([1.0, 10.0, 3000.0])[:, None]
-"""On the evidence against each explanation. Clouds that mimic a hardening fill under a tenth of the
+HEAD_STARTS = np.array([1.0, 15.0, 3000.0])[:, None]
+"""On the evidence against each explanation. Clouds that mimic a hardening fill little of the
 time, and the tolerance decides only whether a real change is worth an alert."""
 
-SLACK = 3.0
-"""The bound ignores by how much the evidence overshoots the threshold, and that all three
-explanations must fail at once. scripts/benchmarks/hardenings.py measures what is left of it."""
+HEADROOMS, SHARES = (1.04, 1.15), np.array([SEQUENTIAL_SHARE, 0.75])
+"""This test's share of the false alarms, by the tolerated level over the source's own. The test of
+brightness spends its share only at the tolerated level, and leaves it over further down."""
 
-IDLE_SHARE, IDLE_HEADROOM = 0.75, 1.15
-"""The test of brightness spends its false alarms only at the tolerated level. Where that level is
-so many times the source's own, this test takes so large a share."""
+SLACKS = 2.5, 4.0
+"""By which the bound is loose at those headrooms: it ignores that the evidence overshoots, and that
+all three explanations must fail at once. scripts/benchmarks/false_hardenings.py checks them."""
 
-STIRRING = 300.0  # live seconds of evidence from which a change may have begun
+STIRRING = 1000.0  # live seconds of evidence from which a change may have begun
 
 
 class ShapeChange(NamedTuple):
@@ -81,7 +81,9 @@ class ShapeTest(Struct, dict=True):
         terms = fit, piece.conditions, reference, given.alpha
         if terms != self._chosen_for:
             self._chosen_for = terms
-            self._weights = _weights(fit, settled, piece.conditions, reference, given.alpha or 0.0)
+            self._weights = shape_weights(
+                fit, settled, piece.conditions, reference, given.alpha or 0.0
+            )
         if self._weights is None:
             return None
         of_events, costs, allowance = self._weights
@@ -103,7 +105,7 @@ class ShapeTest(Struct, dict=True):
         return ShapeChange({trigger: evidence}, since.start, energies)
 
 
-def _weights(
+def shape_weights(
     fit: SmoothFit,
     settled: OnOffDataset,
     conditions: Conditions,
@@ -133,8 +135,8 @@ def _weights(
     of_events, costs = hardening.weights(matrix, source, alpha)
     of_events[..., len(signal) :] /= alpha or 1  # A dataset counts each OFF event as alpha.
     headroom = source.tolerated.sum() / signal.sum()
-    share = np.exp(np.interp(headroom, (1, IDLE_HEADROOM), np.log([SEQUENTIAL_SHARE, IDLE_SHARE])))
-    return of_events, costs, SLACK * share * hardening.PRIOR * HEAD_STARTS
+    allowance = np.exp(np.interp(headroom, HEADROOMS, np.log(SHARES * SLACKS)))
+    return of_events, costs, allowance * hardening.PRIOR * HEAD_STARTS
 
 
 def _clear_background(settled: OnOffDataset, conditions: Conditions, alpha: float) -> Floats:

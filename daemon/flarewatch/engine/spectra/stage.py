@@ -48,7 +48,7 @@ class Spectra(Struct, dict=True):
                 return
             self.runs[observation] = OpenRun()
         if (minute := self.runs[observation].update(piece)) is not None:
-            self.earlier.update(minute)
+            self.earlier.update(minute, self.test.since is not None)
 
     def test_shape(
         self, piece: OnOffDataset, given: Assumptions, sky_allowance: float = 1.0
@@ -89,7 +89,7 @@ class Spectra(Struct, dict=True):
         if not parts:
             return None
         if run.filling is not None:
-            self.earlier.update(run.filling)
+            self.earlier.update(run.filling, self.test.since is not None)
         return self._with_last("run", total(parts), given, counts=encode_counts(parts))
 
     def end_night(self, dataset: OnOffDataset, given: Assumptions) -> Comparison:
