@@ -39,7 +39,7 @@ class Circles:
 
     def outside(self, places: Places, margin: float = 0.0) -> Mask:
         reach = np.where(self.radii > 0, self.radii + margin, 0)
-        return (abs(places[..., None] - self.centers) >= reach).all(axis=-1)
+        return np.asarray((abs(places[..., None] - self.centers) >= reach).all(axis=-1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,8 +38,8 @@ def _in_rings(bkg: Hdu, rates: Floats, n_energies: int) -> tuple[Floats, Floats]
         shape = n_energies, len(offsets)
         return offsets, rates if rates.shape == shape[::-1] != shape else rates.reshape(shape).T
     x, y = (np.mean(bkg.axis(name, "deg"), axis=0) for name in ("DETX", "DETY"))
-    shape = n_energies, len(y), len(x)
-    rates = rates.T if rates.shape == shape[::-1] != shape else rates.reshape(shape)
+    cube = n_energies, len(y), len(x)
+    rates = rates.T if rates.shape == cube[::-1] != cube else rates.reshape(cube)
     offset = np.hypot(x, y[:, None]).ravel()
     ring = (offset / RING_WIDTH).astype(int)
     members = (ring == np.unique(ring[offset <= abs(x).max()])[:, None]).astype(float)
