@@ -105,15 +105,13 @@ def bursts():
     rows, ratios = [], []
     for length, photons in BURSTS.items():
         trials = [Burst(trial, length) for trial in range(TRIALS)]
-        misses = [burst.miss(photons) for burst in trials]
-        errors = [miss for miss in misses if miss is not None]
-        found, within = len(errors) / TRIALS, np.mean(np.less(errors, 1))
+        found = np.mean([burst.miss(photons) is not None for burst in trials])
         ours = even_chance(trials, lambda burst, n: burst.miss(n) is not None)
         theirs = even_chance(trials, mapped)
         ratios.append(ours / theirs)
         needed = f"{ours:.1f}", f"{theirs:.1f}", f"{ratios[-1]:.2f}"
-        rows.append((length, photons, f"{found:.0%}", f"{within:.0%}", *needed))
-    header = ["Seconds", "Photons", "Found", "Within the error", "Even chance", "Maps", "Ratio"]
+        rows.append((length, photons, f"{found:.0%}", *needed))
+    header = ["Seconds", "Photons", "Found", "Even chance", "Maps", "Ratio"]
     print_table(f"{TRIALS} bursts of each length in the empty runs", header, rows)
     print(f"\nMean ratio: {np.mean(ratios):.2f}")
 
@@ -121,7 +119,7 @@ def bursts():
 def positions():
     def row(name, length, flux, trials=150, **settings):
         night, results = toy.Night(runs=1, run_length=60 + length, features=False), []
-        for seed in range(trials):
+        for seed in range(1000, 1000 + trials):
             truth = Position(
                 *unproject(*np.random.default_rng(seed).uniform(0.4, 1.1, 2), *UNLISTED)
             )
@@ -149,6 +147,9 @@ def positions():
         row("The same, twice the spread", 100, 1.5e-10, response=False, camera=toy.Camera(psf=0.2)),
     )
     print_table("Simulated bursts", ["Burst", "Found", "Median error", "Within it"], rows)
+    misses = [Burst(trial, s).miss(n) for s, n in BURSTS.items() for trial in range(TRIALS)]
+    within = [miss < 1 for miss in misses if miss is not None]
+    print(f"\nOf {len(within)} bursts of real gamma rays, {np.mean(within):.0%} lie within it.")
 
 
 def ctao_run(seconds, number=0):

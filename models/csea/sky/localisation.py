@@ -21,6 +21,9 @@ NEARBY = 0.7  # degrees
 MOST_EVENTS = 500
 EM_STEPS = 4
 
+ERROR_SCALE = 1.07
+"""With the strength and the onset fitted, the posterior is this much too narrow in simulations."""
+
 
 class Localisation(NamedTuple):
     """The posterior's mean, and the radius about it that holds 68%."""
@@ -103,7 +106,7 @@ def _summary(log_posterior: Floats, x: float, y: float, step: float) -> Localisa
     distance = np.hypot(fine - east, fine[:, None] - north).ravel()
     order = np.argsort(distance)
     error = np.interp(0.68, np.cumsum(posterior.ravel()[order]), distance[order])
-    return Localisation(float(x + east), float(y + north), float(error))
+    return Localisation(float(x + east), float(y + north), float(ERROR_SCALE * error))
 
 
 def _cubic(distance: Floats) -> Floats:
