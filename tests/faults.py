@@ -18,7 +18,6 @@ from rig import KINDS, Site, assert_same, by_kind, wait_for
 
 PARTITIONS = 2
 AS_WITH_MANY_STREAMS = "from flarewatch.service.kafka import partition; partition.FEW_STREAMS = 0"
-SKY_SECONDS_PER_SECOND = 60
 
 
 def endless_sky():
@@ -48,7 +47,7 @@ def moment(message):
 class Ordeal:
     """Publishes from entry to exit, and then demands exactly the records of a replay."""
 
-    def __init__(self, folder, broker, session_timeout, seed=0, patch=""):
+    def __init__(self, folder, broker, session_timeout, seed=0, patch="", speed=30):
         toy_model().save(folder / "toy.csea")
         self.site = Site(
             folder,
@@ -59,12 +58,12 @@ class Ordeal:
         )
         self.recoveries = []  # seconds from each restart to its first new window
         self._broker, self._random = broker, random.Random(seed)
-        self._patch = patch
+        self._patch, self._speed = patch, speed  # seconds of the sky in one of the clock
         self._sent, self._enough = [], threading.Event()
 
     def _feed(self):
         for message in endless_sky():
-            if self._enough.wait(7 / 5 / SKY_SECONDS_PER_SECOND):
+            if self._enough.wait(7 / 5 / self._speed):
                 return
             self._sent.append(message)
             yield message

@@ -15,7 +15,10 @@ from rig import Cluster
 def main():
     folder = Path(tempfile.mkdtemp(prefix="flarewatch-cluster-"))
     print(f"Logs are in {folder}", file=sys.stderr)
-    with Cluster(folder) as cluster, Ordeal(folder, cluster, Kafka().session_timeout) as ordeal:
+    with (
+        Cluster(folder) as cluster,
+        Ordeal(folder, cluster, Kafka().session_timeout, speed=10) as ordeal,
+    ):
         ordeal.daemon.ready()
         print(*check(ordeal.site.config), sep="\n", file=sys.stderr)
         for broker in cluster.brokers:

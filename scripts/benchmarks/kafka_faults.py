@@ -18,12 +18,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--speed", type=float, default=10, help="of the sky; 1 is real time")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="flarewatch-faults-"))
     print(f"Logs are in {folder}", file=sys.stderr)
     with (
         Broker(folder / "broker") as broker,
-        Ordeal(folder, broker, Kafka().session_timeout, options.seed) as ordeal,
+        Ordeal(
+            folder, broker, Kafka().session_timeout, options.seed, speed=options.speed
+        ) as ordeal,
     ):
         kills = [
             ordeal.kill_daemon,

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 POLL_MS = 100
 BUSY_SECONDS = 0.1  # of work between looks at the clock, when a poll brings much
+LONGEST_WORK = 5.0  # seconds between polls, for which the whole group waits in a rebalance
 PROBE_SECONDS = 1.0
 COLLECT_SECONDS = 2.0
 JOIN_SECONDS = 15.0  # beyond the session time-out, for which a dead member holds up the group
@@ -150,7 +151,7 @@ class Session(ConsumerRebalanceListener):
 
     def _work_through(self, polled: dict[TopicPartition, list[client.KafkaRecord]]) -> None:
         decoder = decoder_for(self._service.feature_sets)
-        looked = time.monotonic()
+        began = looked = time.monotonic()
         for place, records in polled.items():
             for stretch in self._partitions[place].stretches(records, decoder):
                 self._partitions[place].consume(stretch, decoder)
@@ -160,6 +161,10 @@ class Session(ConsumerRebalanceListener):
                     self._commit(p for p in self._partitions.values() if p.due)
                     self._service.alive()
                     looked = time.monotonic()
+                if looked > began + LONGEST_WORK:
+                    break
+            if (offset := self._partitions[place].offset) <= records[-1].offset:
+                self._consumer.seek(place, offset)  # the rest comes with the next poll
         if polled and looked > self._collected + COLLECT_SECONDS:
             gc.collect()  # the client leaves whole responses in reference cycles
             self._collected = looked
