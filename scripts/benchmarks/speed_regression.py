@@ -94,7 +94,9 @@ def forest_scoring():
 def like_for_like():
     """Each kind of regressor beside scikit-learn's of the same size."""
     (X, y), (fresh, true) = events(20_000, 0), events(500_000, 1)
-    network = neural_network.MLPRegressor((32, 32), early_stopping=True, random_state=0)
+    network = neural_network.MLPRegressor(
+        hidden_layer_sizes=(32, 32), early_stopping=True, random_state=0
+    )
     peers = {
         "mlp": pipeline.make_pipeline(preprocessing.PowerTransformer(), network).fit(X, y),
         "forest": ensemble.RandomForestRegressor(30, min_samples_leaf=5, max_features=0.5).fit(

@@ -80,7 +80,7 @@ def responses():
 
 def uneven():
     """The flux that a model of a weighted, unevenly thrown simulation gives, over an even one's."""
-    n, zenith, ratios = 200_000, (0, 55), []
+    n, zenith, ratios = 1_000_000, (0, 55), []  # as precise, once thinned, as the even 100,000
     for seed in SEEDS:
         table = simulation.training_table(n, zenith=zenith, seed=seed)
         chance = np.clip(table["true_energy"] / 3, 0.1, 1) * np.where(table["zenith"] < 25, 0.5, 1)

@@ -9,6 +9,8 @@ from csea.regression.scoring import compiled
 
 BLOCK = 256
 """Events that descend a tree together. Their steps are independent, so the CPU overlaps them."""
+LEVELS = 6
+"""Steps between checks for events that have arrived. On some CPUs a check ends the overlap."""
 
 
 class Scorer(NamedTuple):
@@ -42,19 +44,18 @@ def descend(
 ) -> None:
     """Fill `at` with the leaves of the events from `start` on."""
     # Unsigned indices spare numba's test for counting from the end.
-    moving = np.empty(len(at), np.uint32)
-    for i in range(len(at)):
-        at[i], moving[i] = root, i
+    moving, node = np.arange(len(at)).astype(np.uint32), np.full(len(at), root, np.uint32)
     remaining = len(at)
     while remaining:
+        for _ in range(LEVELS):
+            for slot in range(np.uint64(remaining)):
+                value = columns[nodes[node[slot], 2], np.uint64(start) + moving[slot]]
+                node[slot] = nodes[node[slot], np.uint64(value > thresholds[node[slot], 3])]
         kept = np.uint64(0)
-        for slot in range(remaining):
-            event = moving[slot]
-            node = at[event]
-            value = columns[nodes[node, 2], np.uint64(start) + event]
-            child = nodes[node, np.uint64(value > thresholds[node, 3])]
-            at[event], moving[kept] = child, event
-            kept += np.uint64(child != node)
+        for slot in range(np.uint64(remaining)):
+            event, reached = moving[slot], node[slot]
+            at[event], moving[kept], node[kept] = reached, event, reached
+            kept += np.uint64(nodes[reached, 0] != reached)
         remaining = int(kept)
 
 
