@@ -146,13 +146,16 @@ def _score_of_change(
     shift = signals[0] / (signals[0].sum() + TINY) - signals[1] / (signals[1].sum() + TINY)
     mismodelled = RESPONSE_ERROR * signals[0].sum() * np.concatenate([shift, zero]) @ weights
     covariance = change.T @ weights + np.outer(mismodelled, mismodelled)
-    covariance += np.eye(MODES) * (1e-9 * np.trace(covariance) + 1e-9)
     score = residual @ weights
-    if score @ np.linalg.solve(covariance, score) > MODES:  # A lesser change needs no excuse.
+    if (
+        score @ np.linalg.solve(_invertible(covariance), score) > MODES
+    ):  # A lesser change needs no excuse.
         tilts = (slopes[0] + slopes[1])[:, :2] / (signals[0] + signals[1] + TINY)[:, None]
-        excused = (tilts.T * signals[0]) @ weights[: len(tilts)]
-        covariance += excused.T @ _change_of_sky(a, b, cells, tilts) @ excused
-    root = np.linalg.cholesky(covariance)
+        excused = (
+            (tilts @ _change_of_sky(a, b, cells, tilts)).T * signals[0] @ weights[: len(tilts)]
+        )
+        covariance += excused.T @ excused
+    root = np.linalg.cholesky(_invertible(covariance))
     weights = np.linalg.solve(root, weights.T).T
     z = residual @ weights
     return z * _poisson_discount(weights @ z, variance, float(z @ z)), root
@@ -165,9 +168,10 @@ def _change_of_sky(a: Sample, b: Sample, cells: Mask, tilts: Floats) -> Floats:
         tilts: (cells, 2): changes of shape, in the logarithm of each cell's rate.
 
     Returns:
-        Their mean square in the OFF events; zeros unless those changed in rate or shape.
+        Their size in the OFF events, and then its errors, as columns. There are none unless the
+        OFF events changed in rate or shape.
     """
-    unchanged = np.zeros((2, 2))
+    unchanged = np.zeros((2, 0))
     if not (np.any(a.counts.background) and np.any(b.counts.background)):
         return unchanged
     off = np.array([a.counts.background, b.counts.background])[:, cells]
@@ -179,11 +183,16 @@ def _change_of_sky(a: Sample, b: Sample, cells: Mask, tilts: Floats) -> Floats:
     terms = np.column_stack([np.ones_like(share), tilts])
     score = (off[0] - share * off.sum(axis=0)) @ terms
     binomial = terms.T * share * (1 - share)
-    noise = (binomial * variance) @ terms + 1e-9 * np.eye(3)
+    noise = _invertible((binomial * variance) @ terms)
     if score @ np.linalg.solve(noise, score) < SKY_CHANGED:
         return unchanged
-    per_score = np.linalg.inv((binomial * off.sum(axis=0)) @ terms + 1e-9 * np.eye(3))[1:]
-    return np.asarray(per_score @ (np.outer(score, score) + noise) @ per_score.T)
+    per_score = np.linalg.inv(_invertible((binomial * off.sum(axis=0)) @ terms))[1:]
+    return np.asarray(per_score @ np.column_stack([score, np.linalg.cholesky(noise)]))
+
+
+def _invertible(covariance: Floats) -> Floats:
+    """Even where the events fill fewer cells than it has rows."""
+    return np.asarray(covariance + np.eye(len(covariance)) * 1e-9 * (covariance.trace() + 1))
 
 
 def _poisson_discount(weights: Floats, variance: Floats, observed: float) -> float:

@@ -7,6 +7,7 @@ spline in log E. How far the spline may bend is taken from the data, by marginal
 
 import math
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,7 @@ ROUGHNESS = np.geomspace(0.1, 60, 20)
 LOG_ROUGHNESS_PRIOR = -0.5 * np.log1p(ROUGHNESS**2)
 """No preference up to 1; sharp features must earn their place."""
 
+FIRST_ROUGHNESS = 6  # the candidate of the first steps
 
 EVENTS_THAT_BORROW = 8.0
 """So few events take a prior shape at its word. More widen it, lest it bias them."""
@@ -36,8 +38,8 @@ WIDEST_PRIOR, WIDEST_BORROWED = 4.0, 2.0
 """Times the stated errors of any source's shape, and of this source's own."""
 
 BAND_ROUGHNESS, BAND_MIXTURE = 12, 0.3
-"""The candidate about which the band lies, and the share of its covariance in the band's. The rest
-of that is its prior's, and no scatter. Both are set by scripts/benchmarks/coverage_of_band.py."""
+"""The candidate about which the band lies, and the share of its covariance in the band's; most of
+the rest is its prior's, not scatter. scripts/benchmarks/coverage_of_band.py checks both."""
 
 SLIGHT_CURVATURES = np.array([0.01, 0.03, 0.1])
 """Candidates for the spread of the density's curvature about that of its prior."""
@@ -45,6 +47,15 @@ SLIGHT_CURVATURES = np.array([0.01, 0.03, 0.1])
 NEAR_PEAK, SETTLED, CONVERGED = 30.0, 1.0, 0.1  # gains in log-likelihood that a step promises
 
 SMOOTH_TERMS = 3  # amplitude, index and curvature; the bends follow
+
+
+class _Roughness(NamedTuple):
+    """Each candidate's posterior probability and fit, and its precision along the common modes."""
+
+    belief: Floats
+    means: Floats
+    modes: Floats
+    precision: Floats
 
 
 def unfold_likelihood(response: Response, counts: Counts) -> Spectrum | None:
@@ -83,23 +94,8 @@ def fit_smooth(
     penalties = np.empty((len(ROUGHNESS), basis.shape[1]))
     penalties[:, :SMOOTH_TERMS] = 1e-6, *widths**-2
     penalties[:, SMOOTH_TERMS:] = ROUGHNESS[:, None] ** -2
-    log_penalties = np.log(penalties)
-
-    theta, log_penalty = folding.flat_start(basis.shape[1]), log_penalties[6]
-    choices, gain, settled = 0, math.inf, False
-    for iteration in range(60):
-        trust = 1.0 if sampling is None else _trust(folding, np.exp(basis @ theta), sampling)
-        tangent = folding.linearise(basis, theta, trust)
-        # Choosing the penalty is the costly step, and means little far from the peak.
-        if (gain < NEAR_PEAK or iteration > 2) and not settled:
-            choices += 1
-            belief, means, modes, precision = _average_over_roughness(tangent, penalties)
-            # Damped after a while, because penalty and fit can chase each other.
-            log_penalty = log_penalty + (belief @ log_penalties - log_penalty) / max(choices - 4, 1)
-        theta, gain = folding.climb(basis, tangent, np.exp(log_penalty), trust)
-        settled = settled or (choices > 0 and gain < SETTLED)
-        if settled and gain < CONVERGED:
-            break
+    theta, tangent, trust, choice = _maximise(folding, basis, penalties, sampling)
+    belief, means, modes, precision = choice
 
     # A rare rough candidate would rule the mean variance, but hardly moves a 68% interval.
     posterior = (modes * np.exp(-belief @ np.log(precision))) @ modes.T
@@ -120,6 +116,30 @@ def fit_smooth(
         disagreement[rough],
         covariance + BAND_MIXTURE * ((modes / precision[rough]) @ modes.T - posterior),
     )
+
+
+def _maximise(
+    folding: Folding, basis: Floats, penalties: Floats, sampling: Floats | None
+) -> tuple[Floats, Tangent, Floats | float, _Roughness]:
+    """The best parameters, with the last step's tangent and trust, and the choice of penalty."""
+    log_penalties = np.log(penalties)
+    theta, log_penalty = folding.flat_start(basis.shape[1]), log_penalties[FIRST_ROUGHNESS]
+    choices, gain, settled = 0, math.inf, False
+    for iteration in range(60):
+        trust = 1.0 if sampling is None else _trust(folding, np.exp(basis @ theta), sampling)
+        tangent = folding.linearise(basis, theta, trust)
+        # Choosing the penalty is the costly step, and means little far from the peak.
+        if (gain < NEAR_PEAK or iteration > 2) and not settled:
+            choices += 1
+            choice = _average_over_roughness(tangent, penalties)
+            # Damped after a while, because penalty and fit can chase each other.
+            change = choice.belief @ log_penalties - log_penalty
+            log_penalty = log_penalty + change / max(choices - 4, 1)
+        theta, gain = folding.climb(basis, tangent, np.exp(log_penalty), trust)
+        settled = settled or (choices > 0 and gain < SETTLED)
+        if settled and gain < CONVERGED:
+            break
+    return theta, tangent, trust, choice
 
 
 def _straightening(curvature: float, covariances: Floats, width: float, straight: float) -> Floats:
@@ -186,13 +206,8 @@ def _sampling_correction(
     return remaining @ remaining.T - undone @ undone.T
 
 
-def _average_over_roughness(
-    tangent: Tangent, penalties: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Each roughness's posterior probability and fit (Laplace), and their covariances.
-
-    Those are given as common modes, and each candidate's precision along them.
-    """
+def _average_over_roughness(tangent: Tangent, penalties: Floats) -> _Roughness:
+    """In Laplace's approximation about the tangent."""
     information = tangent.information
     pull = information @ tangent.theta + tangent.score
     # One decomposition serves all candidates, which differ only by a factor on the bends.
@@ -210,4 +225,4 @@ def _average_over_roughness(
     evidence = (fit_gain - complexity) / 2 + LOG_ROUGHNESS_PRIOR
     belief = np.exp(evidence - evidence.max())
     belief /= belief.sum()
-    return belief, (along / precision) @ modes.T, modes, precision
+    return _Roughness(belief, (along / precision) @ modes.T, modes, precision)

@@ -14,6 +14,9 @@ from csea.response import Response
 MIN_SIGNAL_TO_NOISE = 2.0
 """Below this the index is assumed instead of fitted."""
 
+INDEX_RANGE = (-5.0, 20.0)
+"""Beyond it the events lie at one end of the response, and no power law describes them."""
+
 
 @dataclass(frozen=True, eq=False)
 class PowerLaw:
@@ -47,10 +50,10 @@ class PowerLaw:
 def fit_power_law(response: Response, counts: Counts, assumed_index: float) -> PowerLaw:
     """Fit amplitude and index from `assumed_index` on or, with too few events, the amplitude."""
     if counts.signal_to_noise < MIN_SIGNAL_TO_NOISE:
-        signal = response.matrix @ grid.power_law(assumed_index)
-        return PowerLaw.scaled(fit_amplitude(counts, signal), signal.sum(), assumed_index)
+        return _fit_amplitude_alone(response, counts, assumed_index)
 
     response = limited_to_events(response, counts)
+    assumed_index = min(max(assumed_index, 1.0), 6.0)
     folding = Folding.of(response, counts, grid.power_law(assumed_index))
     basis = np.array([np.ones_like(grid.CENTERS), -grid.LN_CENTERS]).T[folding.support]
     # A prior of +-10 on the index only keeps a handful of events in one cell from running away.
@@ -61,6 +64,13 @@ def fit_power_law(response: Response, counts: Counts, assumed_index: float) -> P
         theta, gain = folding.climb(basis, tangent, penalty)
         if gain < 0.01:  # The step that was just taken leaves a hundredth of that.
             break
+    if not INDEX_RANGE[0] < assumed_index + theta[1] < INDEX_RANGE[1]:
+        return _fit_amplitude_alone(response, counts, response.index)
     scale = np.array([np.exp(theta[0]), 1])
     covariance = np.linalg.inv(tangent.information + np.diag(penalty)) * scale * scale[:, None]
     return PowerLaw(float(scale[0]), float(assumed_index + theta[1]), covariance)
+
+
+def _fit_amplitude_alone(response: Response, counts: Counts, index: float) -> PowerLaw:
+    signal = response.matrix @ grid.power_law(index)
+    return PowerLaw.scaled(fit_amplitude(counts, signal), signal.sum(), index)

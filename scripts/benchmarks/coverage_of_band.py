@@ -16,7 +16,7 @@ from csea.likelihood import unfold_likelihood
 from csea.model import train_model
 from flarewatch import simulation as toy
 
-MODELS, REPEATS, ALPHA = 5, 30, 0.2
+MODELS, REPEATS, ALPHA = 3, 50, 0.2
 SPECTRA = {
     "index 2.0": toy.power_law(2.0),
     "index 3.4": toy.power_law(3.4),
@@ -33,7 +33,7 @@ def trained(n, seed):
 
 def cell_shares(model, spectrum, seed):
     """From so many fresh events that drawing counts from them is like simulating anew."""
-    cell = model.score(toy.sample_events(2_000_000, spectrum, seed=seed), None).cell
+    cell = model.score(toy.sample_events(1_000_000, spectrum, seed=seed), None).cell
     counts = np.bincount(cell[cell >= 0], minlength=len(model.response(None).matrix))
     return counts / counts.sum()
 

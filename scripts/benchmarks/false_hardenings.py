@@ -12,8 +12,8 @@ import slices as sim
 from hardenings import BACKGROUND, CLOUDS
 from markdown_table import print_table
 
-from csea.likelihood import fit_smooth
 from flarewatch.engine.spectra import ReferenceSpectrum
+from flarewatch.engine.spectra.earlier import EarlierSpectrum
 from flarewatch.engine.spectra.shape_test import shape_weights
 
 STREAMS, CLEAR_HOURS, CLOUDY_HOURS = 200, 100, 10
@@ -44,11 +44,9 @@ def count_alarms(weights, costs, allowance, columns, events, slices, threshold):
 def alarms_of_one_stream(rate, level, transmission, hours, rng):
     quiet = sim.flux_of(rate)
     counts = sim.draw(rng, sim.rates(level * quiet), sim.rates(BACKGROUND), length=3600)
-    earlier = sim.piece(0, counts, length=3600).dataset
-    sample = earlier.sample()
+    earlier = EarlierSpectrum.of(sim.piece(0, counts, length=3600).dataset)
     reference = ReferenceSpectrum(quiet, sim.TOLERANCE * quiet, sim.INDEX, 0.0)
-    fit = fit_smooth(sample.response, sample.counts)
-    weights, *per_second = shape_weights(fit, earlier, sim.conditions(), reference, sim.ALPHA)
+    weights, *per_second = shape_weights(earlier, sim.conditions(), reference, sim.ALPHA)
     signal, background = (sim.rates(transmission * f) for f in (level * quiet, BACKGROUND))
     rates = np.concatenate([signal + background, background / sim.ALPHA])
     columns = (rates.cumsum() / rates.sum()).searchsorted((np.arange(20_000) + 0.5) / 20_000)

@@ -6,7 +6,7 @@ from datasets import ALPHA, ENERGY, assuming, conditions, draw, flux_of
 from flarewatch import simulation as toy
 from flarewatch.data.records import unix_time
 from flarewatch.engine.spectra import SlidingWindows, Spectra
-from nights import T0, alerts, run, settings
+from nights import T0, alerts, run, settings, windows
 
 QUIET, BACKGROUND = flux_of(1), flux_of(0.05)
 CLOUDS = {
@@ -101,6 +101,8 @@ def test_runs_and_nights_are_compared_with_the_last_and_with_the_reference(rng, 
 def test_the_engine_alerts_on_a_hardening_and_names_the_energies():
     source = toy.Source(flux=1e-10, flares=[toy.Flare(2000, 400, 1, -0.6)])
     night = toy.simulate_night([source], toy.Night(runs=1, run_length=2400, features=False))
-    found = alerts(run(night, settings({"flux": 1e-10, "index": 2.7}, windows={"step": 600})))
+    records = run(night, settings({"flux": 1e-10, "index": 2.7}, windows={"step": 600}))
+    found = alerts(records)
+    assert [window.drift for window in windows(records)] == [False, False, False, True]
     assert unix_time(found[0].time) > T0 + 2000
     assert any({"emd", "ks"} & {*a.triggers} and a.changed_energies.factor > 1 for a in found)

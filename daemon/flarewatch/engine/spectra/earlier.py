@@ -1,10 +1,13 @@
 """A stream's earlier data, whose spectrum the later data borrow from and are compared with."""
 
+from dataclasses import dataclass
+
+import numpy as np
 from msgspec import Struct
 
+from csea.arrays import Floats
 from csea.likelihood import fit_smooth
 from csea.shape import Shape
-from csea.smooth import SmoothFit
 from csea.spectrum import MIN_SIGNAL_TO_NOISE
 from flarewatch.data.nights import NIGHT_GAP
 from flarewatch.engine.dataset import OnOffDataset, extended
@@ -17,6 +20,32 @@ MOST_SHAPES = 16
 SAME_NIGHT = (0.2, 0.05)
 OTHER_NIGHT = (0.3, 0.1)
 """By how much the index and the curvature of a variable source typically change."""
+
+
+@dataclass(frozen=True, eq=False)
+class EarlierSpectrum:
+    """The fit to a dataset, without the fit's large arrays.
+
+    Attributes:
+        flux: Per true bin.
+        errors: (bins, modes): its independent errors, at one standard deviation.
+    """
+
+    dataset: OnOffDataset
+    flux: Floats
+    errors: Floats
+    shape: Shape
+
+    @classmethod
+    def of(cls, dataset: OnOffDataset) -> "EarlierSpectrum":
+        sample = dataset.sample()
+        fit = fit_smooth(sample.response, sample.counts)
+        flux, basis = fit.everywhere
+        if sample.response.kind == "face value":  # Only the fit knows where its threshold lies.
+            flux = fit.detected_everywhere() / dataset.livetime
+        variances, modes = np.linalg.eigh(fit.covariance)
+        errors = flux[:, None] * (basis @ (modes * np.sqrt(np.maximum(variances, 0))))
+        return cls(dataset, flux, errors, fit.shape)
 
 
 class EarlierData(Struct, dict=True):
@@ -34,7 +63,7 @@ class EarlierData(Struct, dict=True):
 
     def __post_init__(self) -> None:
         self._fitted: OnOffDataset | None = None
-        self._fit: SmoothFit | None = None
+        self._spectrum: EarlierSpectrum | None = None
 
     def update(self, dataset: OnOffDataset, changing: bool = False) -> None:
         """While the spectrum may be `changing`, nothing settles for up to `LONGEST_WAIT`."""
@@ -48,20 +77,19 @@ class EarlierData(Struct, dict=True):
         if self.settled is not None and known > MEMORY:
             self.settled = self.settled.faded(MEMORY / known)
         self.settled = extended(self.settled, older).compacted(1)
-        if self.fit is not None:
+        if self.spectrum is not None:
             if len(self.shapes) >= MOST_SHAPES:  # Long stretches need an early shape, but few do.
                 del self.shapes[1 : MOST_SHAPES // 2 : 2]
-            self.shapes.append((older.stop, self.fit.shape))
+            self.shapes.append((older.stop, self.spectrum.shape))
 
     @property
-    def fit(self) -> SmoothFit | None:
+    def spectrum(self) -> EarlierSpectrum | None:
         """Of the settled data, if they show the source."""
         if self._fitted is not self.settled:
-            self._fitted, self._fit = self.settled, None
+            self._fitted, self._spectrum = self.settled, None
             if self.settled is not None and self.settled.signal_to_noise >= MIN_SIGNAL_TO_NOISE:
-                sample = self.settled.sample()
-                self._fit = fit_smooth(sample.response, sample.counts)
-        return self._fit
+                self._spectrum = EarlierSpectrum.of(self.settled)
+        return self._spectrum
 
     def shape_before(self, time: float) -> Shape | None:
         """The latest that rests on no later data, with errors that allow for a change since."""

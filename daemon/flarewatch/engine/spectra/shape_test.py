@@ -1,7 +1,7 @@
 """The running test for a hardening. The mathematics is `csea.hardening`."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
@@ -9,14 +9,13 @@ from msgspec import Struct, field
 from csea import hardening
 from csea.arrays import Floats
 from csea.counts import borrow_from_neighbours
-from csea.smooth import SmoothFit
 from flarewatch.config.windows import LONGEST_SLICE
 from flarewatch.data.records import ChangedEnergies, Trigger
 from flarewatch.engine.conditions import Conditions
 from flarewatch.engine.dataset import OnOffDataset, extended
 from flarewatch.engine.spectra.assumptions import SEQUENTIAL_SHARE, Assumptions, ReferenceSpectrum
 from flarewatch.engine.spectra.comparison import changed_energies
-from flarewatch.engine.spectra.earlier import EarlierData
+from flarewatch.engine.spectra.earlier import EarlierSpectrum
 
 MIN_EARLIER_EVENTS = 50.0
 """Or their equal under background. Fewer do not fix a shape that could be seen to change."""
@@ -41,6 +40,7 @@ class ShapeChange(NamedTuple):
 
     fired: dict[Trigger, float]
     onset: float
+    time: float
     changed_energies: ChangedEnergies | None
 
 
@@ -56,34 +56,44 @@ class ShapeTest(Struct, dict=True):
 
     Attributes:
         since: The data since the evidence was last negligible.
+        found: The last hardening.
     """
 
     statistic: Floats = field(default_factory=_no_evidence)
     since: OnOffDataset | None = None
+    found: ShapeChange | None = None
 
     def __post_init__(self) -> None:
         self._chosen_for: tuple[object, ...] = ()
 
-    @property
-    def evidence(self) -> float:
-        """In nats above one slice's allowance."""
-        return math.log(max(self.statistic.min(axis=0).sum() / LONGEST_SLICE, 1))
+    def fields(self, dataset: OnOffDataset, given: Assumptions) -> dict[str, Any]:
+        """For the record of these data. Evidence is in nats above one slice's allowance."""
+        evidence = float(self.statistic.min(axis=0).sum())
+        fields: dict[str, Any] = {}
+        if (found := self.found) is not None and dataset.start < found.time <= dataset.stop:
+            evidence = max(found.fired.values())
+            fields = {"drift": True, "changed_energies": found.changed_energies}
+        return fields | {
+            "drift_evidence": math.log(max(evidence / LONGEST_SLICE, 1)),
+            "drift_evidence_threshold": math.log(given.seconds_per_false_alarm / LONGEST_SLICE),
+        }
 
     def restart(self) -> None:
         self.statistic, self.since = _no_evidence(), None
 
     def update(
-        self, piece: OnOffDataset, earlier: EarlierData, given: Assumptions, sky_allowance: float
+        self,
+        piece: OnOffDataset,
+        earlier: EarlierSpectrum | None,
+        given: Assumptions,
+        sky_allowance: float,
     ) -> ShapeChange | None:
-        fit, settled, reference = earlier.fit, earlier.settled, given.reference
-        if fit is None or settled is None or reference is None:
+        if earlier is None or (reference := given.reference) is None:
             return None
-        terms = fit, piece.conditions, reference, given.alpha
+        terms = earlier, piece.conditions, reference, given.alpha or 0.0
         if terms != self._chosen_for:
             self._chosen_for = terms
-            self._weights = shape_weights(
-                fit, settled, piece.conditions, reference, given.alpha or 0.0
-            )
+            self._weights = shape_weights(*terms)
         if self._weights is None:
             return None
         of_events, costs, allowance = self._weights
@@ -101,32 +111,25 @@ class ShapeTest(Struct, dict=True):
         since = self.since or piece
         self.restart()
         trigger: Trigger = "emd" if hardening.DISTANCES[weakest.argmax()] == "emd" else "ks"
-        energies = changed_energies(since.sample(), fit.everywhere[0])
-        return ShapeChange({trigger: evidence}, since.start, energies)
+        energies = changed_energies(since.sample(), earlier.flux)
+        self.found = ShapeChange({trigger: evidence}, since.start, piece.stop, energies)
+        return self.found
 
 
 def shape_weights(
-    fit: SmoothFit,
-    settled: OnOffDataset,
+    earlier: EarlierSpectrum,
     conditions: Conditions,
     reference: ReferenceSpectrum,
     alpha: float,
 ) -> tuple[Floats, Floats, Floats] | None:
     """Those of a dataset's counts, the costs and the allowances; None if there can be no test."""
-    if settled.signal_to_noise**2 < MIN_EARLIER_EVENTS:
-        return None
-    matrix = conditions.response.matrix
-    flux, basis = fit.everywhere
-    if conditions.response.kind == "face value":  # Only the fit knows where its threshold lies.
-        flux = fit.detected_everywhere() / settled.livetime
+    settled, flux, matrix = earlier.dataset, earlier.flux, conditions.response.matrix
     signal = matrix @ flux
-    if not signal.any():
+    if settled.signal_to_noise**2 < MIN_EARLIER_EVENTS or not signal.any():
         return None
-    variances, modes = np.linalg.eigh(fit.covariance)
-    errors = flux[:, None] * (basis @ (modes * np.sqrt(np.maximum(variances, 0))))
     source = hardening.SteadySource(
         flux,
-        errors,
+        earlier.errors,
         settled.expected(flux),
         _clear_background(settled, conditions, alpha),
         np.maximum(signal, matrix @ reference.flux),

@@ -1,12 +1,11 @@
 """The spectra stage: it sums slices into windows and runs, measures them, and tests for drift."""
 
-import math
 from typing import Any
 
 from msgspec import Struct, field
 
 from csea.shape import Shape
-from flarewatch.config.windows import LONGEST_SLICE, Windows
+from flarewatch.config.windows import Windows
 from flarewatch.engine.dataset import OnOffDataset, total
 from flarewatch.engine.spectra.assumptions import Assumptions
 from flarewatch.engine.spectra.comparison import Comparison, Length
@@ -54,7 +53,7 @@ class Spectra(Struct, dict=True):
         self, piece: OnOffDataset, given: Assumptions, sky_allowance: float = 1.0
     ) -> ShapeChange | None:
         """Whether, with this slice, the spectrum has hardened beyond the tolerated level."""
-        return self.test.update(piece, self.earlier, given, sky_allowance)
+        return self.test.update(piece, self.earlier.spectrum, given, sky_allowance)
 
     def measure(self, dataset: OnOffDataset, given: Assumptions) -> Measurement:
         return _measurement(dataset, given, self._prior(dataset, given))
@@ -73,7 +72,9 @@ class Spectra(Struct, dict=True):
         window, before = self._window(stop, given), self.windows.previous(stop)
         previous = self._window(before, given) if before and window.has_spectrum else None
         self._unreleased += filter(None, (window, previous))
-        self._latest = Comparison(window, previous, "window", given, **self._test_fields(given))
+        self._latest = Comparison(
+            window, previous, "window", given, **self._test_fields(window, given)
+        )
         return self._latest
 
     def latest_window(self, given: Assumptions) -> Comparison | None:
@@ -144,7 +145,7 @@ class Spectra(Struct, dict=True):
             if last is not None and not last.overlaps(dataset.start, dataset.stop):
                 previous = _measurement(last, given, None)
         return Comparison(
-            measurement, previous, length, given, **self._test_fields(given), **fields
+            measurement, previous, length, given, **self._test_fields(measurement, given), **fields
         )
 
     def _prior(self, dataset: OnOffDataset, given: Assumptions) -> Shape | None:
@@ -161,11 +162,10 @@ class Spectra(Struct, dict=True):
         shapes = self.earlier.shape_before(dataset.start), self._reference_shape[1]
         return min(filter(None, shapes), key=lambda shape: shape.index_error, default=None)
 
-    def _test_fields(self, given: Assumptions) -> dict[str, Any]:
-        if self.earlier.fit is None or given.reference is None:
+    def _test_fields(self, measurement: Measurement, given: Assumptions) -> dict[str, Any]:
+        if self.earlier.spectrum is None or given.reference is None:
             return {}
-        threshold = math.log(given.seconds_per_false_alarm / LONGEST_SLICE)
-        return {"drift_evidence": self.test.evidence, "drift_evidence_threshold": threshold}
+        return self.test.fields(measurement.dataset, given)
 
 
 def _measurement(dataset: OnOffDataset, given: Assumptions, prior: Shape | None) -> Measurement:
