@@ -199,7 +199,7 @@ TRIALS = {
     ibu: [{"width": w, "prior": p} for w in (0.025, 0.05, 0.1, 0.2) for p in PRIORS],
     run: [{"width": w, "freedom": f} for w in (0.025, 0.05, 0.1) for f in (5, 6, 7, 8, 9, 10, 14)],
 }
-"""Each grid reaches past its best setting on both sides, or to the response's own bin width."""
+"""Each grid reaches past its best setting, or down to the response's own bin width."""
 TUNED_DSEA = {"bins": 40, "leaf": 80, "prior": "training", "max_iter": 3}
 CHOSEN = [
     ("`likelihood` (default)", likelihood, {}),
