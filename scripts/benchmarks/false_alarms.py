@@ -90,7 +90,7 @@ def rates(sky, rng, day):
         if sky.response:  # which holds for a whole run
             zenith = np.repeat(zenith[:: RUN // STEP], RUN // STEP)
     transparency = spells(rng, 0.35, 0.8) if sky.clouds else np.ones(STEPS)
-    if day < sky.overcast:
+    if 0 <= day < sky.overcast:
         transparency = np.minimum(transparency, rng.uniform(0.4, 0.6))
     energy = sim.conditions().response.cell_energy
     depth = np.clip(0.5 - energy, 0, 1) if sky.reddening else np.ones_like(energy)

@@ -21,6 +21,8 @@ MARK_LASTS = 1200.0  # s
 SMALLEST_RATE_CHANGE = math.log(1.3)
 SMALLEST_IMAGE_CHANGE = 0.15  # in the share of images above the earlier median
 
+SAME_IMAGES = 0.025
+"""In log airmass. Images shrink in step with it, and twice this would pass for a fault."""
 
 OFF_RATE = "OFF rate"
 
@@ -142,7 +144,7 @@ class Quality(Struct):
 
     def _follow_airmass(self, log_airmass: float) -> None:
         """Images change with the zenith angle, which is no fault."""
-        if abs(log_airmass - self.log_airmass) > airmass.SAME_AIRMASS:
+        if abs(log_airmass - self.log_airmass) > SAME_IMAGES:
             self.log_airmass = log_airmass
             self._forget_images()
 
