@@ -65,7 +65,8 @@ def _unpacked_bytes(message: pa.ipc.Message) -> int:
     """
     if message.type not in ("record batch", "dictionary"):
         return 0
-    metadata = memoryview(message.metadata)
+    # No memoryview: Python crashes if it collects one that a failed call has left in use.
+    metadata = message.metadata.to_pybytes()
     batch = _field(metadata, _follow(metadata, 0), 2)
     if message.type == "dictionary":
         batch = _field(metadata, batch, 1)
@@ -74,7 +75,7 @@ def _unpacked_bytes(message: pa.ipc.Message) -> int:
     buffers = _field(metadata, batch, 2)
     (count,) = struct.unpack_from("<I", metadata, buffers)
     places = struct.iter_unpack("<QQ", metadata[buffers + 4 : buffers + 4 + 16 * count])
-    body = memoryview(message.body)
+    body = message.body
     return sum(
         max(size, *struct.unpack_from("<q", body, min(start, len(body))))
         for start, size in places
@@ -82,11 +83,11 @@ def _unpacked_bytes(message: pa.ipc.Message) -> int:
     )
 
 
-def _follow(data: memoryview, place: int) -> int:
+def _follow(data: bytes, place: int) -> int:
     return place + struct.unpack_from("<I", data, place)[0]
 
 
-def _field(data: memoryview, table: int, number: int) -> int:
+def _field(data: bytes, table: int, number: int) -> int:
     """Where a field of a FlatBuffers table points to; 0 if it is absent."""
     layout = table - struct.unpack_from("<i", data, table)[0]
     (size,) = struct.unpack_from("<H", data, layout)
