@@ -15,17 +15,15 @@ from csea.counts import Counts
 from csea.distances import emd_and_ks
 from csea.folding import TINY
 from csea.likelihood import fit_smooth
-from csea.response import Response
+from csea.response import RESPONSE_ERROR, Response
 
 Curve = tuple[Floats, Floats]
 """log10 energies, and the density there."""
 
 MODES = 6
 STRETCHES = (1, 1, 1, 1, 1, 1), (1, 1, 1, 1.2, 1.5, 3), (1, 1, 1.3, 2, 3, 4), (1, 1, 1, 1.3, 2, 8)
-TILTS = np.geomspace(0.02, 1, 24)
+TILTS = np.geomspace(0.02, 1, 24)  # among which the Chernoff bound is optimised
 SKY_CHANGED = 9.35  # chi-square of three degrees of freedom, at 2.5%
-RESPONSE_ERROR = 0.05
-"""The share of the difference between two responses that may be mismodelled."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,8 @@ import numpy as np
 from csea import grid
 from csea.arrays import Floats
 from csea.folding import TINY
+from csea.response import RESPONSE_ERROR
+from csea.sequential import ALPHA_MARGIN
 
 # The evidence for a change of index lies in the mean of log E, whose shift is the EMD. That for a
 # step lies in the share of events above it, whose shift is the KS distance.
@@ -36,13 +38,12 @@ PRIOR = np.array([0.25, 0.4, 0.2, 0.05, 0.05, 0.05])
 TILT_REACH = (-0.6, 1.6)
 """Decades about the median energy beyond which a change of index goes no further."""
 
+CUTS = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 0.98])
+"""The quantiles at which a range of changed energies may begin or end."""
+
 TYPICAL_THRESHOLD = 14.0  # nats
-ALPHA_MARGIN = 1.05
 LARGEST_CANCELLED, LARGEST_WEIGHT = 0.9, 30.0
 """Of alpha x, which an OFF event must be able to cancel, and of x where there are none."""
-
-RESPONSE_ERROR = 0.05
-"""The share of the difference between two responses that may be mismodelled."""
 
 
 class SteadySource(NamedTuple):
@@ -128,7 +129,7 @@ def strongest_surplus(
     """
     expected = expected * excess.sum() / expected.sum()
     sums = np.cumsum([excess, expected, noise], axis=1)
-    cuts = np.unique(np.r_[0, sums[1].searchsorted(sums[1, -1] * _CUTS) + 1, len(excess)])
+    cuts = np.unique(np.r_[0, sums[1].searchsorted(sums[1, -1] * CUTS) + 1, len(excess)])
     sums = np.concatenate([np.zeros((3, 1)), sums], axis=1)[:, cuts]
     inside = sums[:, None, :] - sums[:, :, None]
     parts = np.array([inside, sums[:, -1, None, None] - inside]).swapaxes(0, 1)
@@ -141,6 +142,3 @@ def strongest_surplus(
     within, without = np.maximum(parts[0, :, first, last], 1) / parts[1, :, first, last]
     factor = float(within / without)
     return (int(cuts[first]), int(cuts[last]), factor) if math.isfinite(factor) else None
-
-
-_CUTS = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 0.98])

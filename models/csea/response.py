@@ -15,6 +15,9 @@ ResponseKind = Literal["area", "relative", "face value"]
 CELL_EDGES: Floats = grid.EDGES[::2]
 """Cells of events that arrive with a reconstructed energy: 20 a decade, in log10(E / TeV)."""
 
+RESPONSE_ERROR = 0.05
+"""The share of the difference between two responses that may be mismodelled."""
+
 SAFE_RATE = 0.5
 """Below its peak, a typical spectrum's detected rate is trusted down to this share of the peak."""
 

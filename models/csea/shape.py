@@ -24,7 +24,7 @@ class Shape(NamedTuple):
     The two errors are independent, as they are where the pivot lies amid the events.
     """
 
-    index: float
+    index: float  # type: ignore[assignment]  # hides the tuple's method
     curvature: float = 0.0
     pivot: float = 0.0
     index_error: float = INDEX_SPREAD

@@ -87,7 +87,7 @@ class SmoothFit:
     def shape(self) -> Shape:
         """The log-parabola nearest to the fit, about the energy that decouples its errors."""
         index, curvature = self.tangent.theta[1:3] + np.array(self.prior[:2])
-        (of_index, mixed), (_, of_curvature) = self.covariance[1:3, 1:3]
+        (of_index, mixed), (_, of_curvature) = self.covariance[1:3, 1:3].tolist()
         shift = min(max(float(-mixed / (2 * of_curvature)), -PARABOLA_REACH), PARABOLA_REACH)
         return Shape(
             float(index + 2 * shift * curvature),
