@@ -129,7 +129,7 @@ def test_p_values_are_uniform_or_mildly_conservative_without_change(n, zenith):
 
 def test_p_values_see_a_hardening():
     rng = np.random.default_rng(3)
-    pair = [observe(rng, toy.power_law(index), 1000, 0.3) for index in (2.7, 2.2)]
+    pair = [observe(rng, toy.power_law(index), 2000, 0.3) for index in (2.7, 2.2)]
     assert max(drift.p_values(*pair)) < 1e-5
 
 
