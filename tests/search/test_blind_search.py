@@ -119,6 +119,22 @@ def test_events_that_were_cut_beforehand_raise_no_alert(cut):
     assert not list(finds([observed._replace(events=observed.events[kept])]))
 
 
+def test_a_flare_with_a_wide_halo_does_not_lower_the_model_elsewhere():
+    def far_out(flares):
+        target = replace(TARGET, flux=2e-11, flares=flares)
+        field = {"camera": toy.Camera(psf=0.2), "response": False, "background": 50}
+        (observed,) = runs_of(simulated(target=target, **field))
+        search, view = FieldSearch(), observed.view()
+        for step in observed.slices():
+            search.update(SETTINGS, view, step)
+        observation = search.observations[view.observation]
+        model = observation.model(observation.layout(SETTINGS, view))
+        return model.shares[model.layout.pixels.ring > 30].sum()
+
+    # The halo holds a quarter of the events outside the mask.
+    assert far_out([toy.Flare(0, 300, factor=200)]) > 0.88 * far_out([])
+
+
 def test_placeholder_directions_are_no_source():
     (observed,) = runs_of(simulated())
     failed = np.arange(len(observed.events)) % 30 == 0

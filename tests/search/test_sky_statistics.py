@@ -56,6 +56,10 @@ SHAPES = {
     "cut off centre": lambda x, y: np.hypot(x - 0.5, y - 0.2) < 1,
     "cut to a box": lambda x, y: (abs(x - 0.3) < 1.2) & (abs(y) < 0.8),
     "sloping and oval": lambda x, y: np.exp(0.2 * x - x**2 / 4 - y**2 / 3.2),
+    "with stars": lambda x, y: (
+        np.exp(-(x**2 + y**2) / 4)
+        * (abs((x - 0.8 + 1j * y)[..., None] - 0.5 * 1j ** np.arange(4)).min(axis=-1) > 0.16)
+    ),
     "with a star": lambda x, y: np.exp(-(x**2 + y**2) / 4) * (np.hypot(x - 0.3, y) > 0.15),
 }
 

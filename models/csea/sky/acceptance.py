@@ -9,7 +9,6 @@ since every window is many times the size of a source.
 Only the shape is modelled. The tests that use it are conditional on the number of events.
 """
 
-from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -27,9 +26,7 @@ FLAT_SLOPE = 0.25, 0.5  # and where none does
 EVENTS_BORROWED = 10.0
 """A band's slope starts from that of all bands, as if from so many events of its own."""
 
-RING_WINDOWS = (8.0, 3.0)  # square degrees
-NARROWEST_RING_WINDOW = 1.2
-"""It only raises the model, so that a star's hole does not lower the rest of its ring."""
+RING_WINDOWS = (8.0, 3.0, 1.2)  # square degrees
 
 BLOCK_WINDOWS = (7, 3)
 """Blocks to each side. The central nine are left out, so that a source does not hide itself."""
@@ -54,6 +51,13 @@ class Acceptance(NamedTuple):
     def density(self, pixels: Pixels, band: Integers, pixel: Integers) -> Floats:
         ring, block = pixels.ring[pixel], pixels.block[pixel]
         return np.asarray(self.rings[band, ring] * self.blocks[band, block])
+
+    def over(self, areas: Floats) -> tuple["Acceptance", float]:
+        """Adding up to 1 over other `counted_areas`, and the factor on the number of events."""
+        factors = (self.rings @ areas * self.blocks).sum(axis=1)
+        total = float(self.shares @ factors)
+        rings = self.rings / (factors[:, None] + 1e-300)
+        return Acceptance(rings, self.blocks, self.shares * factors / total), total
 
     def map(self, pixels: Pixels) -> Floats:
         """The part of all events, of any band, that each pixel expects."""
@@ -128,7 +132,7 @@ def _ring_windows(areas: Floats) -> Floats:
     """(windows, rings in it, ring that it is for): stretches of a given area around each ring."""
     total = areas.sum()
     middles = np.cumsum(areas) - areas / 2
-    sizes = np.minimum([*RING_WINDOWS, NARROWEST_RING_WINDOW], total)[:, None, None]
+    sizes = np.minimum(RING_WINDOWS, total)[:, None, None]
     centres = np.clip(middles, sizes / 2, total - sizes / 2)
     inside = abs(middles[:, None] - centres) <= sizes / 2
     return np.asarray(inside | np.eye(len(areas), dtype=bool), float)
@@ -138,8 +142,7 @@ def _ring_ratio(counts: Floats, expected: Floats, windows: Floats, pooled: bool)
     if pooled:
         counts, expected = counts.sum(axis=0, keepdims=True), expected.sum(axis=0, keepdims=True)
     low, high = bounds(counts @ windows, expected @ windows)
-    high[-1] = np.inf
-    return _narrowed(zip(low, high, strict=True))
+    return _narrowed(list(zip(low, high, strict=True)))
 
 
 def _block_ratio(counts: Floats, expected: Floats, pooled: bool) -> Floats:
@@ -154,7 +157,7 @@ def _block_ratio(counts: Floats, expected: Floats, pooled: bool) -> Floats:
         return np.asarray(squares.reshape(both.shape))
 
     middle = summed(1)
-    return _narrowed(bounds(*(summed(reach) - middle)) for reach in BLOCK_WINDOWS)
+    return _narrowed([bounds(*(summed(reach) - middle)) for reach in BLOCK_WINDOWS])
 
 
 @cache
@@ -163,9 +166,12 @@ def _neighbours(across: int, reach: int) -> Floats:
     return (abs(steps[:, None] - steps) <= reach).astype(np.float32)
 
 
-def _narrowed(intervals: Iterable[tuple[Floats, Floats]]) -> Floats:
-    """1, moved into each interval in turn."""
-    ratio = np.ones(1, np.float32)
-    for low, high in intervals:
-        ratio = np.minimum(np.maximum(ratio, low), high)
+def _narrowed(intervals: list[tuple[Floats, Floats]]) -> Floats:
+    """1, moved into the widest window's interval, and then raised into each of the others.
+
+    Those never lower it, or the holes that stars make would lower the model all around them.
+    """
+    ratio = np.minimum(1, intervals[0][1])
+    for low, _ in intervals:
+        ratio = np.maximum(ratio, low)
     return ratio

@@ -28,7 +28,7 @@ class BackgroundCounts(Struct):
     """What the model is fitted to.
 
     Attributes:
-        in_rings, in_blocks: The events outside the known sources, by energy band; fading.
+        in_rings, in_blocks: The events well away from the known sources, by energy band; fading.
         in_pixels: All events of the observation.
         events, seconds: The number and the live time of the former.
     """
@@ -57,8 +57,8 @@ class BackgroundCounts(Struct):
         pixels = layout.pixels
         _, _, band, pixel = placed(slices, pixels)
         np.add.at(self.in_pixels, pixel, np.int32(1))
-        counted = layout.counted[pixel]
-        band, pixel = band[counted], pixel[counted]
+        kept = layout.modelled[pixel]
+        band, pixel = band[kept], pixel[kept]
         np.add.at(self.in_rings, (band, pixels.ring[pixel]), np.float32(1))
         np.add.at(self.in_blocks, (band, pixels.block[pixel]), np.float32(1))
         self.events += len(pixel)
@@ -82,17 +82,17 @@ class BackgroundModel:
     def of(cls, counts: BackgroundCounts, layout: Layout) -> "BackgroundModel | None":
         """None until events outside the known sources sample a field."""
         coverage = covered(layout.pixels, counts.in_pixels)
-        if not counts.events or not counts.in_pixels[coverage & layout.counted].any():
+        if not counts.events or not counts.in_pixels[coverage & layout.modelled].any():
             return None
         return cls(counts, layout, coverage)
 
     def __init__(self, counts: BackgroundCounts, layout: Layout, coverage: Mask) -> None:
         self.layout, pixels = layout, layout.pixels
-        areas = counted_areas(pixels, coverage & layout.counted)
-        self.acceptance = fit = fit_acceptance(
-            counts.in_rings.astype(float), counts.in_blocks, areas, layout.table
-        )
-        self.rate = counts.events / counts.seconds
+        self._modelled = coverage & layout.modelled
+        areas = counted_areas(pixels, self._modelled)
+        fit = fit_acceptance(counts.in_rings.astype(float), counts.in_blocks, areas, layout.table)
+        fit, more = fit.over(counted_areas(pixels, coverage & layout.counted))
+        self.acceptance, self.rate = fit, more * counts.events / counts.seconds
         self.shares = fit.map(pixels) * coverage
         self.factors = 1.0 * (layout.counted & coverage)
         expected = self.expected(counts.in_pixels)
@@ -111,4 +111,6 @@ class BackgroundModel:
 
     def expected(self, counts: Integers) -> Floats:
         """The background in each pixel of a map of counts."""
-        return np.asarray(self.shares * counts[self.factors > 0].sum())
+        return np.asarray(
+            self.shares * counts[self._modelled].sum() / self.shares[self._modelled].sum()
+        )

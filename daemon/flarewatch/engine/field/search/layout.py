@@ -35,6 +35,10 @@ MASKED_PSFS = 1.8
 MASKED_EXTENTS = 1.6
 """A known source is masked out to so many 68% radii of the point spread, and of its own."""
 
+UNMODELLED_RINGS = 3
+"""Of `csea.sky.halo`, around each mask. A flare's events there would draw the model away from the
+rest of the field, where it would be too low once the flare is over."""
+
 TABLE_FLOOR = 0.01
 """Of a band's highest value. Background tables have holes where their own data ran out."""
 
@@ -90,6 +94,7 @@ class Layout:
         masks: For each of them a row of x, y and the radius of its mask.
         counted: The pixels of the disc outside the masks. Their events are taken as background,
             and they are searched.
+        modelled: Those of them from which the background is learned.
         prior: Each pixel's relative share of the false alarms.
     """
 
@@ -106,7 +111,9 @@ class Layout:
         self.masks: Floats = masks[near]
         self.surroundings = [surroundings(self.pixels, *mask) for mask in self.masks]
         self.counted = self.pixels.in_disc.copy()
+        self.modelled = self.pixels.in_disc.copy()
         for around in self.surroundings:
+            self.modelled[around.pixels[around.ring <= UNMODELLED_RINGS]] = False
             self.counted[around.pixels[around.ring == 0]] = False
         offsets = self.pixels.distance(0.0, 0.0) / (frame.half * PIXEL)
         prior = self.counted * EDGE_PRIOR ** (offsets**2)
