@@ -99,9 +99,10 @@ class Session(ConsumerRebalanceListener):
                 continue
             # Small polls stay in the cache, but each stream in one costs a call of the engine.
             at_most = min(5000 + 400 * len(self._service.engine.streams), 40_000)
+            began = time.monotonic()
             polled = self._consumer.poll(POLL_MS, at_most)
             if not self._rebalanced:
-                self._work_through(polled)
+                self._work_through(polled, max(LONGEST_WORK, 10 * (time.monotonic() - began)))
                 if time.monotonic() > self._probed + PROBE_SECONDS and not self._service.stopping:
                     self._probe()
                 self._commit(p for p in self._partitions.values() if p.due)
@@ -149,7 +150,10 @@ class Session(ConsumerRebalanceListener):
         )
         self._probe()
 
-    def _work_through(self, polled: dict[TopicPartition, list[client.KafkaRecord]]) -> None:
+    def _work_through(
+        self, polled: dict[TopicPartition, list[client.KafkaRecord]], seconds: float
+    ) -> None:
+        """What is left after `seconds` is fetched again, so that must far outlast a poll."""
         decoder = decoder_for(self._service.feature_sets)
         began = looked = time.monotonic()
         for place, records in polled.items():
@@ -161,10 +165,10 @@ class Session(ConsumerRebalanceListener):
                     self._commit(p for p in self._partitions.values() if p.due)
                     self._service.alive()
                     looked = time.monotonic()
-                if looked > began + LONGEST_WORK:
+                if looked > began + seconds:
                     break
             if (offset := self._partitions[place].offset) <= records[-1].offset:
-                self._consumer.seek(place, offset)  # the rest comes with the next poll
+                self._consumer.seek(place, offset)
         if polled and looked > self._collected + COLLECT_SECONDS:
             gc.collect()  # the client leaves whole responses in reference cycles
             self._collected = looked
