@@ -42,7 +42,7 @@ def test_the_leave_one_out_recursion_matches_brute_force(penalty):
         assert error == pytest.approx(options[picked[n]], rel=1e-7)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(40))
 def test_weights_match_a_general_solver(seed):
     design, target = kernel_regression(seed)
     design = design[:, forward_regression(design, target, np.full(40, 1e-6), 10).columns]

@@ -114,15 +114,17 @@ def test_the_mean_response_fits_a_table_with_or_without_zenith(model, known):
 
 
 def test_uneven_throwing_is_noticed():
-    table = simulation.training_table(12_000, zenith=(0, 50))
-    keep = (table["zenith"] < 30) | (np.arange(12_000) % 10 == 0)
-    table = {name: column[keep][:4000] for name, column in table.items()}
-    model = trained(table)
+    table = simulation.training_table(60_000, zenith=(0, 50))
+    keep = (table["zenith"] < 30) | (np.arange(60_000) % 10 == 0)
+    table = {name: column[keep] for name, column in table.items()}
+    model = trained(table, regressor="mondrian")
     assert "thrown evenly" in model.description.notes[0]
     true = simulation.detected_rate(CRAB_LIKE, 45.0) / simulation.detected_rate(CRAB_LIKE, 10.0)
+    # Some 1,500 events lie beyond 30 deg, so 15% is three standard deviations.
     assert rate(model.response(45)) / rate(model.response(10)) == pytest.approx(true, rel=0.15)
     with pytest.raises(ModelError, match="thrown evenly"):
-        trained(table, thrown=Thrown(1e9, 2.7, 0.01, 200, 500))
+        fewer = {name: column[:4000] for name, column in table.items()}
+        trained(fewer, regressor="mondrian", thrown=Thrown(1e9, 2.7, 0.01, 200, 500))
 
 
 def test_a_simulation_at_a_few_pointings_is_interpolated():
@@ -139,7 +141,7 @@ def test_a_simulation_at_a_few_pointings_is_interpolated():
 
 @pytest.mark.parametrize("step", [0.5, 1, 5])
 def test_rounded_zenith_angles_leave_no_ripple_in_the_rate(step):
-    zenith = simulation.training_table(40_000, zenith=(0, 50))["zenith"]
+    zenith = simulation.training_table(400_000, zenith=(0, 50))["zenith"]
     nodes = np.arange(0.0, 51, 2)
     ratio = detection_rate((zenith / step).round() * step, np.ones(len(zenith)), nodes, "angle")
     ratio /= [simulation.detected_rate(CRAB_LIKE, node) for node in nodes]
@@ -154,9 +156,9 @@ def test_one_pointing_gives_one_response():
 
 def test_smooth_counts_keep_hard_edges_and_a_partly_covered_bin():
     low, high = np.log10([0.2, 5])
-    true = np.random.default_rng(0).uniform(low, high, 50_000)
+    true = np.random.default_rng(0).uniform(low, high, 1_000_000)
     counts = smooth_counts(true, np.ones(len(true)), simulated_range(true), np.zeros(1))[0]
-    expected = 50_000 * np.diff(np.clip(grid.EDGES, low, high)) / (high - low)
+    expected = 1_000_000 * np.diff(np.clip(grid.EDGES, low, high)) / (high - low)
     assert counts == pytest.approx(expected, rel=0.03)
 
 

@@ -9,6 +9,9 @@ from csea.arrays import Floats, Integers
 _SMALLEST_PENALTY = 1e-10
 _DEPENDENT = 1e-8  # share of a column's squared norm below which it adds only rounding error
 
+_ROUNDING = 1e-10
+_MAX_STEPS_PER_WEIGHT = 10  # against a cycle through rounding errors
+
 
 class Selection(NamedTuple):
     columns: Integers  # in the order in which they were picked
@@ -77,20 +80,26 @@ def _settle(gram: Floats, overlap: Floats, weights: Floats) -> Floats:
     """Finish what the updates need many thousand rounds for: taking idle weights to zero.
 
     Walk toward the best weights of any sign. Drop the first to reach zero on the way, and repeat.
+    At the goal, a dropped one that would lower the error returns (Lawson and Hanson's active set).
     """
-    alive = np.arange(len(weights))
-    while True:
+    alive = np.ones(len(weights), bool)
+    for _ in range(_MAX_STEPS_PER_WEIGHT * len(weights)):
         free, unit = np.linalg.solve(
-            gram[np.ix_(alive, alive)], np.stack([overlap[alive], np.ones(len(alive))], axis=1)
+            gram[np.ix_(alive, alive)], np.stack([overlap[alive], np.ones(alive.sum())], axis=1)
         ).T
-        goal = free + unit * (1 - free.sum()) / unit.sum()
-        if goal.min() > 0:
-            settled = np.zeros(len(overlap))
-            settled[alive] = goal
-            return settled
-        reach = np.where(goal <= 0, weights / np.maximum(weights - goal, 1e-300), np.inf)
-        weights = np.delete(weights + reach.min() * (goal - weights), reach.argmin())
-        alive = np.delete(alive, reach.argmin())
+        shift, goal = (1 - free.sum()) / unit.sum(), np.zeros(len(weights))
+        goal[alive] = free + unit * shift
+        if goal[alive].min() > 0:
+            weights, gain = goal, np.where(alive, 0, overlap + shift - gram @ goal)
+            if gain.max() <= _ROUNDING * np.abs(overlap).max():
+                break
+            alive[gain.argmax()] = True
+        else:
+            falling = alive & (goal <= 0)
+            reach = np.where(falling, weights / np.maximum(weights - goal, 1e-300), np.inf)
+            alive[reach.argmin()] = False
+            weights = (weights + reach.min() * (goal - weights)) * alive
+    return weights
 
 
 def sparse_mixture(
