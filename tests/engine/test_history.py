@@ -1,5 +1,6 @@
 """The history, the catalogue as its prior, and episodes that last for days."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +19,7 @@ from flarewatch.engine.detection import stage as detection
 from flarewatch.engine.reference import history, measure_baseline
 from flarewatch.engine.reference.blocks import Block, BlockTable
 from flarewatch.engine.reference.usual import usual_level
-from flarewatch.io.baselines import measure_baselines
+from flarewatch.io.baselines import measure_baselines, read_baselines, write_baselines
 from nights import STREAM, T0, alerts, plain_events, run, runs, settings, toy_model
 
 DAY = 86400
@@ -218,6 +219,19 @@ def test_a_baseline_leaves_out_and_names_the_runs_that_disagree():
     )
     assert [(left.run, left.ratio > 1) for left in left_out] == [(100, True), (300, False)]
     assert found[STREAM].flux == pytest.approx(2e-11, rel=0.25)
+
+
+@pytest.mark.parametrize(("target", "episodes"), [("MSH 15-52", 0), ("Crab", 1)])
+def test_a_baseline_of_format_1_holds_only_the_middle_of_an_extended_source(
+    target, episodes, tmp_path
+):
+    path = tmp_path / "baselines.json"
+    write_baselines(path, measure_baselines(night(0, seconds=1200, target=target), config(), None))
+    content = json.loads(path.read_text()) | {"format_version": 1}
+    assert content["baselines"][0].pop("as_point") is False
+    path.write_text(json.dumps(content))
+    records = run(night(1, 3.8, seconds=600, target=target), config(), None, read_baselines(path))
+    assert len(alerts(records, "initial")) == episodes
 
 
 def test_another_telescopes_flux_does_not_lock_out_one_without_an_area():

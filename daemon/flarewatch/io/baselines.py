@@ -18,7 +18,7 @@ from flarewatch.engine.accumulation import Accumulation, LeftOut
 from flarewatch.engine.reference import Baseline
 from flarewatch.io.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _BINS = len(grid.CENTERS)
 _OnGrid = Annotated[
@@ -37,6 +37,7 @@ class _Entry(msgspec.Struct):
     log_airmass: float | None
     spectrum: _OnGrid
     upper: _OnGrid
+    as_point: bool = True  # Format 1 has no such field, and knew only points.
 
     @classmethod
     def of(cls, key: StreamKey, baseline: Baseline) -> "_Entry":

@@ -32,6 +32,7 @@ class Baseline(Struct, frozen=True, eq=False):
         flux: Above 1 TeV, from a power law; None without an effective area.
         index: Of that power law, or on the response's nominal scale if that has no area.
         log_airmass: At which it holds, as far as the response does not follow that.
+        as_point: Measured by release 0.1.0, which took every source for a point.
     """
 
     kind: ResponseKind
@@ -42,6 +43,7 @@ class Baseline(Struct, frozen=True, eq=False):
     index_error: float = 0.0
     livetime: float | None = None
     log_airmass: float | None = None
+    as_point: bool = False
 
     def suits(self, conditions: Conditions) -> bool:
         kind = conditions.response.kind

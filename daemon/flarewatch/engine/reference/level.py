@@ -103,7 +103,7 @@ def reference_level(
         learned = learn(True) if baseline.kind == "face value" else None
         return ReferenceLevel(baseline, "configured", learned.baseline() if learned else inherited)
     if known.stored is not None and known.stored.suits(conditions):
-        return ReferenceLevel(known.stored, "stored")
+        return ReferenceLevel(prior.of_whole_source(known.stored, source), "stored")
 
     if known.empty_sky and not measured:
         nothing = configured_baseline(QuietLevel(flux=0), conditions)
@@ -125,7 +125,9 @@ def reference_level(
         # A class's scatter is from night to night. Within the first one it would only blind.
         baseline = learned.baseline(scatter if learned.earlier_nights else 0.0)
         return _learned_level(baseline, learned, conditions, variable, nights)
-    return None if inherited is None else ReferenceLevel(inherited, "learned", nights=1)
+    if inherited is None:
+        return None
+    return ReferenceLevel(prior.of_whole_source(inherited, source), "learned", nights=1)
 
 
 def learn_from(

@@ -25,6 +25,7 @@ class Reference(Struct, dict=True):
     Attributes:
         conditions, log_airmass: Of the latest slice.
         inherited: A baseline that release 0.1.0 learned. It serves until the history has one.
+        as_point_until: The end of that release's data, in which every source was a point.
     """
 
     conditions: Conditions | None = None
@@ -32,6 +33,7 @@ class Reference(Struct, dict=True):
     history: History = field(default_factory=History)
     inherited: Baseline | None = None
     quality: Quality = field(default_factory=Quality)
+    as_point_until: float | None = None
 
     def __post_init__(self) -> None:
         self.level: ReferenceLevel | None = None
@@ -48,6 +50,9 @@ class Reference(Struct, dict=True):
 
     def level_given(self, known: Knowledge) -> ReferenceLevel | None:
         """The level in force. It stays the same object until something changes it."""
+        if self.as_point_until and known.source is not None and known.source.extent:
+            self.history.delete(0, self.as_point_until)  # They hold only a part of this source.
+            self.as_point_until = None
         conditions = self.conditions
         key = known, conditions, self.history.revision, self._airmass_step
         if key != self._level_for:

@@ -33,6 +33,7 @@ class Baseline(Stored):
     index_error: float
     livetime: float | None
     log_airmass: float | None
+    as_point: bool
 
 
 class History(Stored):
@@ -51,6 +52,7 @@ class State(Stored):
     history: History
     inherited: Baseline | None
     quality: Disposable
+    as_point_until: float | None
     unsorted: list[Dataset]  # what release 0.1.0 learned from, until it has become blocks
 
 
@@ -66,7 +68,15 @@ def save(reference: Reference, codec: Codec) -> State:
     )
     inherited = copy_as(Baseline, reference.inherited) if reference.inherited else None
     quality = codec.disposable(QUALITY_ALGORITHM, reference.quality)
-    return State(reference.conditions, reference.log_airmass, stored, inherited, quality, [])
+    return State(
+        reference.conditions,
+        reference.log_airmass,
+        stored,
+        inherited,
+        quality,
+        reference.as_point_until,
+        [],
+    )
 
 
 def load(state: State, codec: Codec) -> Reference:
@@ -86,16 +96,20 @@ def load(state: State, codec: Codec) -> Reference:
     kept.flaring = stored.flaring
     inherited = copy_as(WorkingBaseline, state.inherited) if state.inherited else None
     quality = codec.revive(state.quality, QUALITY_ALGORITHM, Quality)
-    return Reference(state.conditions, state.log_airmass, kept, inherited, quality)
+    return Reference(
+        state.conditions, state.log_airmass, kept, inherited, quality, state.as_point_until
+    )
 
 
 def from_format_1(detector: dict[str, Any]) -> dict[str, Any]:
     learner = detector["learner"]
+    datasets = [learner[name] for name in ("past", "waiting", "current") if learner[name]]
     nothing = dict.fromkeys(("tonight", "slices", "growing"))
     return {
         **{name: detector[name] for name in ("conditions", "log_airmass")},
         "history": {"changed": {}, "flaring": detector["episode"] is not None, **nothing},
-        "inherited": learner["baseline"],
+        "inherited": learner["baseline"] and learner["baseline"] | {"as_point": True},
+        "as_point_until": max((dataset["stop"] for dataset in datasets), default=None),
         "quality": disposable_of_format_1("ADWIN 1", detector["quality"]),
-        "unsorted": [learner[name] for name in ("past", "waiting", "current") if learner[name]],
+        "unsorted": datasets,
     }
