@@ -1,4 +1,4 @@
-"""The full fault suite, with the default session time-out. It takes about a quarter of an hour."""
+"""The full fault suite, with the default session time-out. It takes about twenty minutes."""
 
 import argparse
 import random
