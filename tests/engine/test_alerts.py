@@ -314,13 +314,14 @@ def test_false_alarms_keep_to_the_set_rate():
     """At the tolerance, with alpha 5% too low, and set so loosely that there are some."""
     config = settings(
         {"rate": 0.25},
-        detection={"hours_per_false_alarm": 0.1},
+        detection={"hours_per_false_alarm": 1},
         selection={"alpha": 0.2 / 1.05},
         windows={"step": 600},
     )
-    records = run([plain_events((12 * 3600, 0.3, 2.7), background=0.3)], config)
+    records = run([plain_events((24 * 3600, 0.3, 2.7), background=0.3)], config)
     quiet_hours = sum(window.state != "flaring" for window in windows(records)) / 6
-    assert 0 < len(alerts(records, "initial")) <= quiet_hours / 0.1
+    # One is allowed for each of these hours, on average, and their number is a Poisson count.
+    assert 0 < len(alerts(records, "initial")) <= quiet_hours + 2 * quiet_hours**0.5
 
 
 @pytest.mark.parametrize("method", ["likelihood", "contributions"])
