@@ -71,11 +71,11 @@ class Producer:
         return replace(self, control=kept)
 
     def messages(self):
-        """(arrival, message): the events of each second together, and ticks in the silences."""
+        """(arrival, message): the events of a few seconds together, and ticks in the silences."""
         order = np.argsort(self.sent, kind="stable")
         events, sent = self.events[order], self.sent[order]
         control = [at for at, _ in self.control]
-        edges = np.union1d(np.flatnonzero(np.diff(sent // 2)) + 1, sent.searchsorted(control))
+        edges = np.union1d(np.flatnonzero(np.diff(sent // 4)) + 1, sent.searchsorted(control))
         edges = np.union1d(edges, [0, len(sent)]).astype(int)
         batches = [(sent[b - 1], events[a:b]) for a, b in pairwise(edges)]
         heard = None
@@ -95,7 +95,7 @@ class Producer:
         for at, message in self.messages():
             outcome.add(at, engine.process(message))
             if (
-                at % 10 < 2
+                at % 20 < 4
                 and engine.streams
                 and (status := engine.status(STREAM)).state == "degraded"
             ):
