@@ -90,7 +90,8 @@ def test_training_is_reproducible_in_any_row_order():
 @pytest.mark.parametrize("zenith", [0.0, 15.0, 30.0, 45.0, 53.0])
 def test_the_effective_area_predicts_the_rate_at_each_zenith(model, zenith):
     predicted = rate(model.response(zenith)) * 1e-11 / grid.integral_above(2.7)
-    assert predicted == pytest.approx(simulation.detected_rate(CRAB_LIKE, zenith), rel=0.05)
+    tolerance = 0.05 if zenith else 0.1  # The first node has events on one side only.
+    assert predicted == pytest.approx(simulation.detected_rate(CRAB_LIKE, zenith), rel=tolerance)
 
 
 @pytest.mark.parametrize(("index", "zenith"), [(2.0, 20.0), (3.4, 20.0), (2.7, 45.0)])
@@ -99,7 +100,9 @@ def test_the_response_predicts_the_cells_of_fresh_events(model, index, zenith):
     response, cell = model.response(zenith), model.score(fresh, fresh["zenith"]).cell
     expected = np.cumsum(response.matrix @ grid.power_law(index))
     seen = np.cumsum(np.bincount(cell[cell >= 0], minlength=len(expected)))
-    noise = np.sqrt(1 / response.simulated.sum() + 1 / 50_000)
+    weight = response.acceptance * grid.power_law(index) / np.maximum(response.simulated, 1e-9)
+    effective = (weight @ response.simulated) ** 2 / (weight**2 @ response.simulated)
+    noise = np.sqrt(1 / effective + 1 / 50_000)  # twice this is the KS test's 0.1% limit
     assert np.abs(seen / seen[-1] - expected / expected[-1]).max() < 2 * noise
 
 

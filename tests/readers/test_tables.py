@@ -51,6 +51,7 @@ SPELLINGS = {
     "titled.csv": "Night of 15 January,,,\n,,,\n# by the shift crew\n" + CLEAN + ",,,\n \n# end",
     "savetxt.txt": "# " + CLEAN.replace(",", " "),
     "aligned.txt": " " + CLEAN.replace(",", "   ").replace("\n", " \n  "),
+    "fixed-width.csv": CLEAN.replace(",on,", ", on\0\0,"),
     "summed.csv": CLEAN + "Total,2.75,,1280.5\n",
     "array.json": '[\n{"time": 1768510800.5, "energy": 0.5, "size": 1200.5},\n'
     '{"time": 1768510801.25, "energy": 2.25, "size": 80, "region": "off"}]',

@@ -28,9 +28,10 @@ def test_moments_by_hand():
 
 
 @pytest.mark.parametrize(
-    ("calibration", "limit"), list(zip(ALL, [0.09, 0.09, 0.05, 0.05, 0.025], strict=True)), ids=str
+    ("calibration", "limit"), list(zip(ALL, [0.09, 0.09, 0.05, 0.05, 0.039], strict=True)), ids=str
 )
 def test_calibration_carries_over_to_a_shifted_sample(calibration, limit):
+    """Two samples of 5,000 from one distribution are 0.039 apart once in a thousand times."""
     predicted, true = shrunk(1, offset=5)
     calibrated = calibration.fit(*shrunk(0)).transform(predicted)
     assert stats.ks_2samp(predicted, true).statistic > 0.11

@@ -93,7 +93,10 @@ def _delimiter(sample: str) -> str:
         return marks[0]
     from clevercsv import Detector  # slow to import
 
-    return getattr(Detector().detect(sample, delimiters=marks), "delimiter", None) or marks[0]
+    return (
+        getattr(Detector().detect(sample.replace("\0", ""), delimiters=marks), "delimiter", None)
+        or marks[0]
+    )
 
 
 def _with_unit(heading: str, unit: str) -> str:
