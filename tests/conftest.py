@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from threadpoolctl import threadpool_limits
 
+# The workers already use every core. The variables reach libraries that load later, and commands.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 threadpool_limits(1)
 
 
