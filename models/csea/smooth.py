@@ -77,7 +77,7 @@ class SmoothFit:
         """The flux in this share of each bin of the grid, and its error."""
         flux, basis = self.everywhere
         gradient, value = (share * flux) @ basis, float(share @ flux)
-        error = math.sqrt(max(gradient @ self.covariance @ gradient, 0))
+        error = math.sqrt(max(float(gradient @ self.covariance @ gradient), 0))
         # A flux beyond the events scatters in its logarithm, which raises its mean by a factor of
         # (1 + error**2) ** 0.5; one amid them scatters about its mean. Half of that suits both.
         unskewed = (1 + (error / (value + TINY)) ** 2) ** -0.25

@@ -152,7 +152,8 @@ def test_off_events_that_never_come_are_no_background_of_zero():
 def test_the_lulls_of_a_faint_stream_stay_live(background):
     night = Producer.night(rate=0.005, background=background, factor=1, length=30 * 620)
     outcome = night.run()
-    assert sum(r.livetime for r in runs(outcome.records)) == pytest.approx(30 * 600, rel=0.02)
+    # A run without events is live once ten events have shown how faint the stream is.
+    assert [r.livetime for r in runs(outcome.records)[10:]] == [600] * 20
     assert not outcome.alerts and not outcome.status.dropped
 
 

@@ -71,7 +71,8 @@ def _column(name: str, values: list[Any], kind: Any) -> Any:
             return _objects([np.array(value or (), float) for value in values], unit)
         case inspect.ListType() | inspect.DictType():
             return _objects(values)
-    plain = {inspect.IntType: int, inspect.BoolType: bool}.get(type(kind), str)
+    types: dict[type, type] = {inspect.IntType: int, inspect.BoolType: bool}
+    plain = types.get(type(kind), str)
     data = np.array([plain() if value is None else value for value in values], plain)
     return MaskedColumn(data, mask=missing) if missing.any() else Column(data)
 

@@ -86,7 +86,8 @@ def train_model(
             f"The zenith angle spans less than {zeniths.MIN_SPREAD:g} deg, so the model holds for "
             "that one pointing."
         )
-    views, typical, gaps = [np.column_stack(list(columns.values()))], None, np.zeros((0, 2))
+    views, typical = [np.column_stack(list(columns.values()))], None
+    gaps: Floats = np.zeros((0, 2))
     if zenith is not None and read_zenith:
         typical, gaps = (
             float(np.quantile(zenith, 0.5, method="lower")),

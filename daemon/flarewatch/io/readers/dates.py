@@ -25,7 +25,7 @@ _SECONDS = r"(\d:\d\d):\d\d([.,]\d+)?"
 def date_readings(text: pa.Array, order: Callable[[], list[DateOrder]]) -> Floats:
     """Seconds since 1970, and NaN for null. `order` is asked only about the likes of 01/02/2026."""
     minutes = _minutes(text)
-    starts = []
+    starts: list[float | None] = []
     for minute in minutes.dictionary.to_pylist():
         orders = order() if _SHORT_FIRST.search(minute) else ORDERS[:1]
         readings = {each: _reading(minute, each) for each in orders}
