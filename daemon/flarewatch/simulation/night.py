@@ -156,7 +156,7 @@ def signal_rates(source: Source, night: Night, seconds: Floats) -> Floats:
             scale = flare.factor * detected_rate(quiet, at_start) / detected_rate(shape, at_start)
         else:
             energy = np.geomspace(1, 1000, 2000)
-            scale = flare.flux / np.trapezoid(shape(energy), energy)
+            scale = flare.flux / float(np.trapezoid(shape(energy), energy))
         during = (seconds >= flare.start) & (seconds < flare.start + flare.length)
         rates[during] = scale * binned_rates(shape, zenith[during])
     return rates
