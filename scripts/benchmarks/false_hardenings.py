@@ -46,7 +46,9 @@ def alarms_of_one_stream(rate, level, transmission, hours, rng):
     counts = sim.draw(rng, sim.rates(level * quiet), sim.rates(BACKGROUND), length=3600)
     earlier = EarlierSpectrum.of(sim.piece(0, counts, length=3600).dataset)
     reference = ReferenceSpectrum(quiet, sim.TOLERANCE * quiet, sim.INDEX, 0.0)
-    weights, *per_second = shape_weights(earlier, sim.conditions(), reference, sim.ALPHA)
+    weights, *per_second = shape_weights(
+        earlier, sim.conditions(), reference, sim.ALPHA, sim.HOURS * 3600
+    )
     signal, background = (sim.rates(transmission * f) for f in (level * quiet, BACKGROUND))
     rates = np.concatenate([signal + background, background / sim.ALPHA])
     columns = (rates.cumsum() / rates.sum()).searchsorted((np.arange(20_000) + 0.5) / 20_000)

@@ -320,8 +320,8 @@ def test_false_alarms_keep_to_the_set_rate():
     )
     records = run([plain_events((24 * 3600, 0.3, 2.7), background=0.3)], config)
     quiet_hours = sum(window.state != "flaring" for window in windows(records)) / 6
-    # One is allowed for each of these hours, on average, and their number is a Poisson count.
-    assert 0 < len(alerts(records, "initial")) <= quiet_hours + 2 * quiet_hours**0.5
+    # One is allowed for each of these hours, and about half of that is spent.
+    assert 0 < len(alerts(records, "initial")) <= quiet_hours
 
 
 @pytest.mark.parametrize("method", ["likelihood", "contributions"])

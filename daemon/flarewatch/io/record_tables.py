@@ -73,7 +73,7 @@ def _column(name: str, values: list[Any], kind: Any) -> Any:
             return _objects(values)
     types: dict[type, type] = {inspect.IntType: int, inspect.BoolType: bool}
     plain = types.get(type(kind), str)
-    data = np.array([plain() if value is None else value for value in values], plain)
+    data: Any = np.array([plain() if value is None else value for value in values], plain)
     return MaskedColumn(data, mask=missing) if missing.any() else Column(data)
 
 

@@ -32,6 +32,10 @@ SLACKS = 2.5, 4.0
 """By which the bound is loose at those headrooms: it ignores that the evidence overshoots, and that
 all three explanations must fail at once. scripts/benchmarks/false_hardenings.py checks them."""
 
+PROVEN_AT, MEASURED_AT = 3600.0, 3.6e6
+"""Seconds between false alarms. The head starts and slacks were measured at the default. Towards
+looser settings they fade out, since there one explanation's failure may be all that it takes."""
+
 STIRRING = 1000.0  # live seconds of evidence from which a change may have begun
 
 
@@ -90,7 +94,13 @@ class ShapeTest(Struct, dict=True):
     ) -> ShapeChange | None:
         if earlier is None or (reference := given.reference) is None:
             return None
-        terms = earlier, piece.conditions, reference, given.alpha or 0.0
+        terms = (
+            earlier,
+            piece.conditions,
+            reference,
+            given.alpha or 0.0,
+            given.seconds_per_false_alarm,
+        )
         if terms != self._chosen_for:
             self._chosen_for = terms
             self._weights = shape_weights(*terms)
@@ -121,6 +131,7 @@ def shape_weights(
     conditions: Conditions,
     reference: ReferenceSpectrum,
     alpha: float,
+    seconds_per_false_alarm: float,
 ) -> tuple[Floats, Floats, Floats] | None:
     """Those of a dataset's counts, the costs and the allowances; None if there can be no test."""
     settled, flux, matrix = earlier.dataset, earlier.flux, conditions.response.matrix
@@ -138,8 +149,9 @@ def shape_weights(
     of_events, costs = hardening.weights(matrix, source, alpha)
     of_events[..., len(signal) :] /= alpha or 1  # A dataset counts each OFF event as alpha.
     headroom = source.tolerated.sum() / signal.sum()
-    allowance = np.exp(np.interp(headroom, HEADROOMS, np.log(SHARES * SLACKS)))
-    return of_events, costs, allowance * hardening.PRIOR * HEAD_STARTS
+    trust = np.interp(math.log(seconds_per_false_alarm), np.log([PROVEN_AT, MEASURED_AT]), [0, 1])
+    allowance = np.exp(np.interp(headroom, HEADROOMS, np.log(SHARES) + trust * np.log(SLACKS)))
+    return of_events, costs, allowance * hardening.PRIOR * HEAD_STARTS**trust
 
 
 def _clear_background(settled: OnOffDataset, conditions: Conditions, alpha: float) -> Floats:
