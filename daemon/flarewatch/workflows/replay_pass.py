@@ -1,19 +1,19 @@
 """One pass of the engine over recorded messages, in one process or several."""
 
-import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 from threadpoolctl import threadpool_limits
 
 from flarewatch.config.targets import catalogue_for
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Events, Message, RunStart, RunStop, StreamKey
 from flarewatch.data.names import stream_name
-from flarewatch.data.records import Record, Status
+from flarewatch.data.records import RECORD_KINDS, Record, Status
 from flarewatch.engine import FIELD, Engine
 from flarewatch.workflows.replay_input import Archive, NoDataError, Progress
 from flarewatch.workflows.replay_resume import History, Past, update_history
@@ -112,7 +112,7 @@ class Replay:
             for result in in_workers(work, groups, self._jobs):
                 self._join(archive, fields, result)
             for index in range(sum(map(len, groups))):
-                yield pickle.loads(Path(spool, str(index)).read_bytes())
+                yield _unpacked(Path(spool, str(index)).read_bytes())
 
     def _replay_group(
         self, archive: Archive, fields: Snapshots, spool: Path, group: list[int]
@@ -128,7 +128,7 @@ class Replay:
         engine.take_changed()
         for index in group:
             records = [r for each in archive.messages_of(runs[index]) for r in self._process(each)]
-            (spool / str(index)).write_bytes(pickle.dumps(records))
+            (spool / str(index)).write_bytes(_packed(records))
         update_history(self.history, engine)
         changed = sorted(engine.take_changed().intersection(engine.stored_keys))
         snapshots = {key: engine.snapshot(key) for key in changed}
@@ -146,3 +146,13 @@ class Replay:
             archive.skip(error)
         archive.progress.read |= result.progress.read
         self._had_data |= result.had_data
+
+
+def _packed(records: list[Record]) -> bytes:
+    return msgspec.msgpack.encode([(RECORD_KINDS[type(record)], record) for record in records])
+
+
+def _unpacked(data: bytes) -> list[Record]:
+    types = {name: kind for kind, name in RECORD_KINDS.items()}
+    pairs = msgspec.msgpack.decode(data, type=list[tuple[str, msgspec.Raw]])
+    return [msgspec.msgpack.decode(record, type=types[name]) for name, record in pairs]

@@ -15,7 +15,7 @@ from flarewatch.data.catalogue import Catalogue
 from flarewatch.data.errors import InputError
 from flarewatch.data.field import Position
 from flarewatch.data.names import plain_name
-from flarewatch.engine.field.view import LARGEST_FIELD
+from flarewatch.engine.field import LARGEST_FIELD
 from flarewatch.workflows.replay_input import PendingRun
 
 MEASURED_RADIUS = 2.5

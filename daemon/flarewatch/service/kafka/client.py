@@ -71,12 +71,14 @@ def explained(settings: Kafka) -> Iterator[None]:
             "within the broker's group.min.session.timeout.ms and group.max.session.timeout.ms, "
             "by default 6 to 1800 s."
         ) from error
-    except (MessageSizeTooLargeError, RecordListTooLargeError) as error:
-        raise BrokerError(
-            f"Kafka refuses a record as too large ({error}). Raise max.message.bytes of the state "
-            f"topic to {MAX_STATE_BYTES}; `flarewatch check` tells if it is less."
-        ) from error
     except KafkaError as error:
+        # The refusal of one record can also come wrapped in the failure of the next.
+        too_large = MessageSizeTooLargeError | RecordListTooLargeError
+        if any(isinstance(part, too_large) for part in (error, error.__cause__, *error.args)):
+            raise BrokerError(
+                f"Kafka refuses a record as too large ({error}). Raise max.message.bytes of the "
+                f"state topic to {MAX_STATE_BYTES}; `flarewatch check` tells if it is less."
+            ) from error
         timed_out = isinstance(error, KafkaTimeoutError) and _complaint.text
         cause = _complaint.text if timed_out else str(error)
         if settings.sasl and "disconnected" in cause:  # over TLS the broker's last words get lost
