@@ -48,7 +48,7 @@ class RecordMaker:
         heading = self.context.stream._asdict() | {"start": iso_time(start), "stop": iso_time(stop)}
         if measured is None:
             return heading | {
-                **dict.fromkeys(("livetime", "n_on", "n_off", "excess"), 0),
+                **{"livetime": 0.0, "n_on": 0, "n_off": 0, "excess": 0.0},
                 "livetime_estimated": False,
                 "alpha": self.context.analysis.selection.alpha,
                 "significance": None,

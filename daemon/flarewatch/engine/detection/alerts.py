@@ -35,7 +35,7 @@ WEIGHTED = ", by more events than are counted here: all near it, of any energy"
 """Where a slice's own likelihood fired, the ON and OFF counts alone may look too few."""
 
 _UNMEASURED: dict[str, Any] = {
-    **dict.fromkeys(("n_on", "n_off", "excess", "livetime"), 0),
+    **{"n_on": 0, "n_off": 0, "excess": 0.0, "livetime": 0.0},
     **dict.fromkeys(("significance", "flux", "flux_error", "flux_crab", "index", "spectrum")),
     **dict.fromkeys(("baseline_multiple", "index_change", "index_change_error")),
 }
