@@ -7,9 +7,9 @@ alarm is counted once for each cluster of pixels, not once for each pixel.
 """
 
 import numpy as np
-from field_runs import SETTINGS
 from scipy import ndimage, optimize, stats
 
+from field_runs import SETTINGS
 from flarewatch.engine.field.search import FieldSearch
 
 LENGTHS = (10, 100, 1000)

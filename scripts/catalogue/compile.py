@@ -17,11 +17,11 @@ from urllib.parse import unquote
 
 import msgspec
 import numpy as np
-import spectra
 import yaml
 from astropy.table import Row, Table
 from msgspec.structs import replace
 
+import spectra
 from flarewatch.data.catalogue import TABLE, Catalogue, QuietSpectrum, Source
 from flarewatch.data.names import source_key
 
