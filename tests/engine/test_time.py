@@ -9,8 +9,8 @@ from flarewatch.data.errors import InputError
 from flarewatch.data.messages import BadData, Events, RunStart, RunStop, StreamKey, Tick, joined
 from flarewatch.data.records import unix_time
 from flarewatch.engine import Engine
-from flarewatch.simulation import response
-from nights import STREAM, T0, alerts, plain_events, run, runs, settings, windows
+from flarewatch.simulation import Night, Source, response, simulate_night
+from nights import STREAM, T0, alerts, plain_events, run, runs, settings, toy_model, windows
 
 
 @pytest.mark.parametrize(("length", "step"), [(600, 60), (100, 40), (21, 7)])
@@ -222,3 +222,15 @@ def test_coarse_time_stamps_leave_the_time_between_them_live():
     events = plain_events((3600, 5, 2.7), background=1)
     [record] = runs(run([replace(events, time=events.time // 30 * 30)]))
     assert record.livetime == pytest.approx(3600, abs=30)
+
+
+def test_one_source_can_get_events_of_two_kinds_from_two_inputs():
+    scored = simulate_night([Source("Crab Nebula")], Night(runs=1, run_length=300))
+    events = plain_events((300, 5, 2.7), start=T0 + 400)
+    ra, dec = np.random.default_rng(0).normal((83.6, 22.5), 0.7, (len(events), 2)).T
+    field = StreamKey(STREAM.telescope, "a field")
+    start = RunStart(field, 2, T0 + 400, pointing_ra=83.6, pointing_dec=22.5)
+    messages = [*scored, start, replace(events, stream=field, ra=ra, dec=dec)]
+    found = [r for r in runs(run(messages, model=toy_model())) if r.target == "Crab Nebula"]
+    assert [(r.run, r.model is None) for r in found] == [(1, False), (2, True)]
+    assert [r.livetime for r in found] == pytest.approx([300, 300], abs=5)

@@ -26,7 +26,11 @@ class StreamAnalysis(StreamStages):
         return cls(Spectra(SlidingWindows(settings.length, settings.step)))
 
     def update(self, context: Context, step: steps.Step) -> list[Record]:
+        before = self.reference.conditions
         match step:
+            # A source can lie in the fields of two inputs, which need not be scored alike.
+            case steps.Slice() if before and before.cells != step.dataset.conditions.cells:
+                return self.update(context, steps.CellsChanged()) + self.update(context, step)
             case steps.Slice(late=None, dataset=piece):
                 records = self._pass_time(context, piece.start, step.observation)
                 records += self._analyse(context, step)
