@@ -45,6 +45,7 @@ THROWN = Thrown(*simulation.thrown_numbers(TRAINING_EVENTS)[:5])
 
 CONFIGURATION = f"""\
 model = "model.csea"
+output = "live"
 
 [simulation]
 events = {THROWN.events:.0f}
