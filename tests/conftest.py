@@ -1,12 +1,41 @@
 import os
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
 # The workers already use every core. The variables reach libraries that load later, and commands.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 threadpool_limits(1)
+
+SIMULATING_FOLDERS = (
+    Path(__file__).parent,
+    Path(__file__).parents[1] / "daemon/flarewatch/simulation",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--reseed", type=int, metavar="N", help="draw all simulated data anew")
+
+
+def pytest_configure(config):
+    """With `--reseed N`, mix N into the seed of each generator that a test or the simulator makes.
+
+    The analysis keeps its own seeds: they are part of what is tested.
+    """
+    if not (number := config.getoption("reseed")):
+        return
+    default_rng = np.random.default_rng
+
+    def reseeded(seed=None):
+        caller = Path(sys._getframe(1).f_code.co_filename)
+        if seed is not None and any(map(caller.is_relative_to, SIMULATING_FOLDERS)):
+            seed = np.random.SeedSequence(seed, spawn_key=[number])
+        return default_rng(seed)
+
+    np.random.default_rng = reseeded
 
 
 @pytest.fixture(scope="session")
