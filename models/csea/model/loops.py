@@ -1,7 +1,7 @@
 """The compiled loops that come before and after a model's regressor."""
 
 from csea.arrays import Floats, Integers, Mask
-from csea.regression.scoring import compiled
+from csea.compiled import compiled
 
 
 @compiled

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from csea.arrays import Floats, Integers
-from csea.regression.scoring import compiled
+from csea.compiled import compiled
 
 
 def grow_forest(

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from threadpoolctl import threadpool_limits
 
 from csea.arrays import Floats
+from csea.compiled import compiled
 from csea.regression.base import (
     UncertainRegressor,
     draw_by_weight,
@@ -17,7 +18,7 @@ from csea.regression.base import (
     require_at_least,
 )
 from csea.regression.normal import Normaliser
-from csea.regression.scoring import as_columns, compiled, mlp
+from csea.regression.scoring import as_columns, mlp
 
 BATCH = 256
 FEW_FEATURES = 8

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csea.arrays import Floats, Integers
-from csea.regression.scoring import compiled
+from csea.compiled import compiled
 
 BLOCK = 256
 """Events that descend a tree together. Their steps are independent, so the CPU overlaps them."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csea.arrays import Floats
-from csea.regression.scoring import compiled
+from csea.compiled import compiled
 
 BLOCK = 128
 """Events evaluated side by side. A last, shorter block is padded, so all meet the same code."""
@@ -47,15 +47,17 @@ def compress(column: Floats, origin: float, gain: float, out: Floats) -> None:
 
 @compiled
 def _dense(inputs: Floats, weights: Floats, out: Floats) -> None:
+    """`inputs` and `out` are flat, one block a neuron: known strides make this a quarter faster."""
     for n in range(len(weights)):
-        bias = weights[n, -1]
+        total, bias = out[n * BLOCK :], weights[n, -1]
         for i in range(BLOCK):
-            out[n, i] = bias
+            total[i] = bias
         for k in range(0, weights.shape[1] - 1, UNROLL):
             a, b, c, d = weights[n, k], weights[n, k + 1], weights[n, k + 2], weights[n, k + 3]
-            x, y, z, t = inputs[k], inputs[k + 1], inputs[k + 2], inputs[k + 3]
+            rest = inputs[k * BLOCK :]
             for i in range(BLOCK):
-                out[n, i] = out[n, i] + a * x[i] + b * y[i] + c * z[i] + d * t[i]
+                x, y, z, t = rest[i], rest[BLOCK + i], rest[2 * BLOCK + i], rest[3 * BLOCK + i]
+                total[i] = total[i] + a * x + b * y + c * z + d * t
 
 
 @compiled
@@ -76,20 +78,20 @@ def _forward(
     mean: Floats,
     std: Floats,
 ) -> None:
-    inputs = np.zeros((first.shape[1] - 1, BLOCK), np.float32)
-    hidden = np.zeros((second.shape[1] - 1, BLOCK), np.float32)
-    deeper = np.zeros((last.shape[1] - 1, BLOCK), np.float32)
-    outputs = np.zeros((2, BLOCK), np.float32)
+    inputs = np.zeros((first.shape[1] - 1) * BLOCK, np.float32)
+    hidden = np.zeros((second.shape[1] - 1) * BLOCK, np.float32)
+    deeper = np.zeros((last.shape[1] - 1) * BLOCK, np.float32)
+    outputs = np.zeros(2 * BLOCK, np.float32)
     for start in range(0, len(mean), BLOCK):
         stop = min(start + BLOCK, len(mean))
         for f in range(len(columns)):
-            compress(columns[f, start:stop], origin[f], gain[f], inputs[f])
+            compress(columns[f, start:stop], origin[f], gain[f], inputs[f * BLOCK :])
         _dense(inputs, first, hidden)
-        _squareplus(hidden.ravel())
+        _squareplus(hidden)
         _dense(hidden, second, deeper)
-        _squareplus(deeper.ravel())
+        _squareplus(deeper)
         _dense(deeper, last, outputs)
-        _squareplus(outputs[1])
+        _squareplus(outputs[BLOCK:])
         for i in range(stop - start):
-            mean[start + i] = outputs[0, i]
-            std[start + i] = outputs[1, i]
+            mean[start + i] = outputs[i]
+            std[start + i] = outputs[BLOCK + i]

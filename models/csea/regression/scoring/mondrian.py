@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csea.arrays import Floats, Integers
-from csea.regression.scoring import compiled
+from csea.compiled import compiled
 from csea.regression.scoring.forest import BLOCK, descend, mean_and_std
 
 
