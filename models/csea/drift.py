@@ -15,7 +15,7 @@ from csea.counts import Counts
 from csea.distances import emd_and_ks
 from csea.folding import TINY
 from csea.likelihood import fit_smooth
-from csea.response import RESPONSE_ERROR, Response
+from csea.response import RESPONSE_ERROR, Response, exposure
 
 Curve = tuple[Floats, Floats]
 """log10 energies, and the density there."""
@@ -33,6 +33,11 @@ class Sample:
     response: Response
     counts: Counts
     livetime: float
+
+    @classmethod
+    def of(cls, parts: list[tuple[Response, float]], counts: Counts, livetime: float) -> "Sample":
+        """From the live seconds under each response."""
+        return cls(exposure(parts), counts, livetime)
 
 
 def distances(a: Sample, b: Sample, curves: tuple[Curve, Curve]) -> tuple[float, float]:

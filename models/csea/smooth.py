@@ -42,6 +42,10 @@ class SmoothFit:
     band_covariance: Floats
 
     @property
+    def theta(self) -> Floats:
+        return self.tangent.theta
+
+    @property
     def flux(self) -> Floats:
         return self.folding.reference * self.tangent.weights
 
