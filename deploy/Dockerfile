@@ -1,4 +1,4 @@
-FROM python:3.11-slim
+FROM python:3.14-slim
 COPY pyproject.toml requirements.lock README.md LICENSE /src/
 COPY models /src/models
 COPY daemon /src/daemon

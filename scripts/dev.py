@@ -6,14 +6,15 @@ python3 scripts/dev.py lint      ruff on everything, mypy on the source
 """
 
 import hashlib
+import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 LOCK = ROOT / "requirements.lock"
+VERSION = (ROOT / ".python-version").read_text().strip()
 
 
 def python(*arguments, cwd=None):
@@ -26,16 +27,17 @@ def set_up():
     stamp = VENV / "installed"
     if stamp.exists() and stamp.read_text() == wanted:
         return
+    own = sys.version.startswith(f"{VERSION}.")
+    if not (interpreter := sys.executable if own else shutil.which(f"python{VERSION}")):
+        sys.exit(f"Flarewatch needs Python {VERSION}: put python{VERSION} on the PATH.")
     print(f"Installing into {VENV} ...", file=sys.stderr)
-    venv.create(VENV, with_pip=True, symlinks=True)
+    subprocess.run([interpreter, "-m", "venv", "--clear", VENV], check=True, cwd=ROOT)
     python("pip", "install", "--quiet", "--requirement", LOCK)
     python("pip", "install", "--quiet", "--no-deps", "--editable", ROOT)
     stamp.write_text(wanted)
 
 
 def main(arguments):
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("Flarewatch needs Python 3.11 or later.")
     set_up()
     if arguments[:1] == ["test"]:
         python("pytest", *arguments[1:], cwd=ROOT)

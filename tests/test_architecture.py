@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 ENGINE_MAY_IMPORT = (
     *("bisect", "collections", "dataclasses", "datetime", "enum", "functools", "hashlib"),
     *("itertools", "math", "operator", "typing", "weakref", "zlib"),
-    *("csea", "msgspec", "numba", "numpy", "river", "scipy", "zstandard"),
+    *("csea", "msgspec", "numba", "numpy", "river", "scipy", "compression"),
     *("flarewatch.engine", "flarewatch.config", "flarewatch.data"),
 )
 STAGES = [

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from astropy.table import QTable
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from flarewatch.report.figures.choice import Figures
 
 AnyPath = str | os.PathLike[str]
-Moment: TypeAlias = str | float | date | Time
+type Moment = str | float | date | Time
 Period = Literal["windows", "runs", "nights"]
 
 PERIODS: dict[str, type[Window]] = {"windows": Window, "runs": Run, "nights": Night}
@@ -74,7 +74,7 @@ class ResultTables:
         return self._parts(of, "bands")
 
     @cached_property
-    def figures(self) -> "Figures":
+    def figures(self) -> Figures:
         """The report's figures, one by one: `figures.light_curve("Crab")` and so on."""
         from flarewatch.report.figures.choice import Figures
 

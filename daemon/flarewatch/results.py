@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -15,8 +15,6 @@ from flarewatch.data.records import RECORD_KINDS, Alert, Night, Record, Run, Sky
 
 SUMMARY = "summary.json"
 SUMMARY_FORMAT = 1
-
-R = TypeVar("R", Window, Run, Night, Alert, SkyMap)
 
 
 class Results(NamedTuple):
@@ -33,7 +31,7 @@ class Results(NamedTuple):
     maps: list[SkyMap] = []  # noqa: RUF012
 
     @classmethod
-    def of(cls, records: Iterable[Record], statuses: dict[StreamKey, Status]) -> "Results":
+    def of(cls, records: Iterable[Record], statuses: dict[StreamKey, Status]) -> Results:
         kinds: dict[str, list[Any]] = {name: [] for name in RECORD_KINDS.values()}
         for record in records:
             kinds[RECORD_KINDS[type(record)]].append(record)
@@ -83,7 +81,9 @@ def read_results(folder: Path) -> Results:
     return Results.of(records, read_statuses(folder))
 
 
-def read_records(folder: Path, kind: type[R]) -> Iterator[R]:
+def read_records[R: (Window, Run, Night, Alert, SkyMap)](
+    folder: Path, kind: type[R]
+) -> Iterator[R]:
     """One at a time. A last line without its end is still being written, and is left out."""
     decoder = msgspec.json.Decoder(kind)
     for night in night_folders(folder):

@@ -64,7 +64,8 @@ class QuantileCalibration(BaseEstimator):
         predicted, true, weights = _pairs(predicted, true, sample_weight)
         quantiles = np.quantile(true, _LEVELS, method="inverted_cdf", weights=weights)
         order = predicted.argsort()
-        measured = np.interp(quantiles, predicted[order], weights[order].cumsum(), left=0)
+        below = weights[order].cumsum()
+        measured = np.asarray(np.interp(quantiles, predicted[order], below, left=0))
         measured[[0, -1]] = 0, 1
         self.levels_ = _LEVELS
         self.mapped_ = np.maximum.accumulate(curves[self.curve](measured).clip(0, 1))

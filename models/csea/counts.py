@@ -19,7 +19,7 @@ class Counts:
     background: Floats | float = 0.0
     background_variance: Floats | float = 0.0
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         return Counts(
             self.on + other.on,
             self.background + other.background,

@@ -35,7 +35,7 @@ class Sample:
     livetime: float
 
     @classmethod
-    def of(cls, parts: list[tuple[Response, float]], counts: Counts, livetime: float) -> "Sample":
+    def of(cls, parts: list[tuple[Response, float]], counts: Counts, livetime: float) -> Sample:
         """From the live seconds under each response."""
         return cls(exposure(parts), counts, livetime)
 
@@ -129,7 +129,7 @@ def _score_of_change(
     signals, slopes = [], []
     for sample in (a, b):
         expected = sample.response.matrix[cells, support] * flux[support]
-        expected *= max(sample.counts.excess[cells].sum(), 1) / (expected.sum() + TINY)
+        expected *= max(float(sample.counts.excess[cells].sum()), 1) / (expected.sum() + TINY)
         signals.append(expected.sum(axis=1))
         slopes.append(expected @ modes)
     signal, zero = np.concatenate(signals), np.zeros_like(signals[0])

@@ -36,7 +36,7 @@ class Folding:
     support: slice
 
     @classmethod
-    def of(cls, response: Response, counts: Counts, reference: Floats | None = None) -> "Folding":
+    def of(cls, response: Response, counts: Counts, reference: Floats | None = None) -> Folding:
         """`reference` is a flux per true bin; by default, the response's own power law."""
         typical = grid.power_law(response.index)
         reference = typical if reference is None else reference
@@ -67,7 +67,7 @@ class Folding:
         start[0] = np.log(max((self.shifted - self.noise).sum(), 1.0) / self.detected.sum())
         return start
 
-    def linearise(self, basis: Floats, theta: Floats, trust: Floats | float = 1.0) -> "Tangent":
+    def linearise(self, basis: Floats, theta: Floats, trust: Floats | float = 1.0) -> Tangent:
         """At `weights = exp(basis @ theta)`; `trust` scales each cell's information."""
         weights = np.exp(basis @ theta)
         signal = self.matrix @ weights
@@ -79,7 +79,7 @@ class Folding:
         )
 
     def climb(
-        self, basis: Floats, at: "Tangent", penalty: Floats, trust: Floats | float = 1.0
+        self, basis: Floats, at: Tangent, penalty: Floats, trust: Floats | float = 1.0
     ) -> tuple[Floats, float]:
         """One Fisher-scoring step under a diagonal penalty: new parameters and promised gain."""
         gradient = at.score - penalty * at.theta

@@ -27,7 +27,7 @@ class PowerLaw:
     covariance: Floats
 
     @classmethod
-    def scaled(cls, events: Amplitude, per_amplitude: float, index: float) -> "PowerLaw":
+    def scaled(cls, events: Amplitude, per_amplitude: float, index: float) -> PowerLaw:
         """Of an assumed index, which would give `per_amplitude` events at an amplitude of 1."""
         covariance = np.diag([(events.error / per_amplitude) ** 2, 0])
         return cls(float(events.best / per_amplitude), index, covariance)

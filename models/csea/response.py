@@ -70,7 +70,7 @@ class Response:
         return float(10 ** (self.cell_energy[cell] - grid.STEP))
 
     @classmethod
-    def from_area(cls, matrix: Floats) -> "Response":
+    def from_area(cls, matrix: Floats) -> Response:
         """Effective area times energy migration, in cm2, with rows on `CELL_EDGES`."""
         centers = (CELL_EDGES[1:] + CELL_EDGES[:-1]) / 2
         # One memory order, or sums would differ in the last digit between a replay and a live run.

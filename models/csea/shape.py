@@ -31,18 +31,18 @@ class Shape(NamedTuple):
     curvature_error: float = CURVATURE_SPREAD
 
     @classmethod
-    def power_law(cls, response: Response, index: float | None = None) -> "Shape":
+    def power_law(cls, response: Response, index: float | None = None) -> Shape:
         """About the energies that this response would detect; by default, its own index."""
         index = response.index if index is None else index
         detected = response.acceptance * grid.power_law(index)
         return cls(index, pivot=float(detected @ grid.CENTERS / detected.sum()))
 
     @classmethod
-    def typical(cls, response: Response) -> "Shape":
+    def typical(cls, response: Response) -> Shape:
         return cls.power_law(response)._replace(curvature=TYPICAL_CURVATURE)
 
     @classmethod
-    def nearest(cls, flux: Floats, response: Response) -> "Shape | None":
+    def nearest(cls, flux: Floats, response: Response) -> Shape | None:
         """To a flux per bin, at the energies that the response detects. None if there are none."""
         detected = response.acceptance * flux
         seen = detected > 0
@@ -68,7 +68,7 @@ class Shape(NamedTuple):
         _, by_index, by_curvature = weights @ self.terms()
         return math.hypot(by_index * self.index_error, by_curvature * self.curvature_error)
 
-    def widened(self, index_error: float, curvature_error: float) -> "Shape":
+    def widened(self, index_error: float, curvature_error: float) -> Shape:
         return self._replace(
             index_error=math.hypot(self.index_error, index_error),
             curvature_error=math.hypot(self.curvature_error, curvature_error),

@@ -40,7 +40,7 @@ class Spectrum:
         n_on: Floats,
         sharp_edge: Floats | None = None,
         flux: Floats | None = None,
-    ) -> "Spectrum":
+    ) -> Spectrum:
         """Turn events per true bin into a curve that reaches the very ends of `support`.
 
         Args:
@@ -101,7 +101,9 @@ def unfold_contributions(response: Response, counts: Counts) -> Spectrum | None:
         return None
     energy = response.cell_energy
     scatter = np.sqrt(np.cov(energy, aweights=counts.on, bias=True))
-    bandwidth = max(1.06 * scatter * counts.on.sum() ** -0.2, grid.STEP) + response.cell_spread
+    bandwidth = (
+        np.maximum(1.06 * scatter * counts.on.sum() ** -0.2, grid.STEP) + response.cell_spread
+    )
     kernels = np.exp(-0.5 * ((grid.CENTERS - energy[:, None]) / bandwidth[:, None]) ** 2)
     kernels /= np.maximum(kernels.sum(axis=1, keepdims=True), 1e-300)
     reach = np.flatnonzero(response.matrix.any(axis=1) @ kernels > 1e-6)

@@ -37,7 +37,7 @@ def errors_of_points(path):
     assert (points.is_ul.data.ravel() == np.ravel(table["is_ul"])).all()
     columns = [table[name] for name in (kind, f"{kind}_err", f"{kind}_ul")]
     read = [getattr(points, column.name).quantity.to_value(column.unit) for column in columns]
-    return late, max(map(relative_error, read, columns))
+    return late, max(map(relative_error, read, columns, strict=False))
 
 
 def errors_of_dataset(path):

@@ -124,7 +124,7 @@ def mondrian_against_river(n):
         for x in (X, fresh)
     )
     peer = AMFRegressor(10, seed=0)
-    peer_fit = timed(lambda: list(map(peer.learn_one, rows, y.tolist())))[0]
+    peer_fit = timed(lambda: list(map(peer.learn_one, rows, y.tolist(), strict=True)))[0]
     peer_predict, peer_predicted = timed(lambda: np.array(list(map(peer.predict_one, fresh_rows))))
     pairs = (fit, peer_fit), (predict, peer_predict)
     times = [f"{mine:.3f} / {theirs:.3f} ({theirs / mine:.0f}x)" for mine, theirs in pairs]

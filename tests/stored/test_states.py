@@ -5,12 +5,12 @@ events that followed it. `expected.json` has what that commit made of them witho
 """
 
 import json
+from compression import zstd
 from pathlib import Path
 
 import msgspec
 import pyarrow.parquet as pq
 import pytest
-import zstandard
 
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Events, RunStop
@@ -73,8 +73,8 @@ def test_an_unknown_field_is_refused_rather_than_ignored():
     engine = Engine(settings())
     engine.process(plain_events((200, 1, 2.7)))
     envelope = msgspec.msgpack.decode(engine.snapshot(STREAM))
-    state = msgspec.msgpack.decode(zstandard.decompress(envelope["state"]))
+    state = msgspec.msgpack.decode(zstd.decompress(envelope["state"]))
     state["intake"]["renamed"] = state["intake"].pop("unread")
-    envelope["state"] = zstandard.compress(msgspec.msgpack.encode(state))
+    envelope["state"] = zstd.compress(msgspec.msgpack.encode(state))
     with pytest.raises(InputError, match="unknown field"):
         engine.restore(msgspec.msgpack.encode(envelope))

@@ -105,7 +105,7 @@ def sources(
     print(describe_source(" ".join(name), settings) if name else list_sources(settings))
 
 
-def _settings(config: Path | None, **options: Path | None) -> "Config":
+def _settings(config: Path | None, **options: Path | None) -> Config:
     """Options override the configuration file."""
     from msgspec.structs import replace
 

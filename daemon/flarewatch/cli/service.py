@@ -68,7 +68,7 @@ def list_streams(config: ConfigPath) -> None:
     rows = [maintenance.HEADINGS, *maintenance.list_streams(config)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=False)).rstrip())
 
 
 @streams.command()

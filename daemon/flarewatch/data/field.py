@@ -170,7 +170,7 @@ class FieldResponse:
         return zlib.compress(msgspec.msgpack.encode(parts), 1)
 
     @classmethod
-    def unpack(cls, packed: bytes) -> "FieldResponse":
+    def unpack(cls, packed: bytes) -> FieldResponse:
         """Raises `ValueError` for bytes that `packed` did not give."""
         try:
             plain = zlib.decompressobj().decompress(packed, MOST_BYTES)

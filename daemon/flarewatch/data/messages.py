@@ -56,7 +56,7 @@ class Events:
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, rows: slice | Mask | Integers) -> "Events":
+    def __getitem__(self, rows: slice | Mask | Integers) -> Events:
         """The chosen rows. `dropped` stays behind, so that no split counts it twice."""
         return replace(
             self,

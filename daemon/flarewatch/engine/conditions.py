@@ -42,16 +42,16 @@ class Conditions:
         return hash(self.name)
 
     @classmethod
-    def of_model(cls, model: Model, zenith: float | None) -> "Conditions":
+    def of_model(cls, model: Model, zenith: float | None) -> Conditions:
         return cls(f"{model.id} at {zenith}", model.response(zenith), model, zenith)
 
     @classmethod
-    def of_field(cls, field: FieldResponse) -> "Conditions":
+    def of_field(cls, field: FieldResponse) -> Conditions:
         """For a field's events before any region is cut: no containment, and no safe range."""
         offset = min(max(USUAL_OFFSET, field.offset_range[0]), field.offset_range[1])
         return cls(f"field {field.id}", Response.from_area(field.matrix(offset)))
 
-    def at_zenith(self, zenith: float | None) -> "Conditions":
+    def at_zenith(self, zenith: float | None) -> Conditions:
         """These conditions moved to `zenith`, if that is known and the response follows it."""
         if zenith is None or self.model is None or self.model.zenith_range is None:
             return self

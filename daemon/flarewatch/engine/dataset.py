@@ -52,7 +52,7 @@ class OnOffDataset(Struct, frozen=True):
         conditions: Conditions,
         estimated: bool = False,
         zenith: float | None = None,
-    ) -> "OnOffDataset":
+    ) -> OnOffDataset:
         n_off = float(on_off[1].sum())
         counts = on_off.astype(float)
         counts[1] *= alpha
@@ -72,10 +72,10 @@ class OnOffDataset(Struct, frozen=True):
             zenith,
         )
 
-    def __add__(self, other: "OnOffDataset") -> "OnOffDataset":
+    def __add__(self, other: OnOffDataset) -> OnOffDataset:
         return total((self, other))
 
-    def faded(self, factor: float) -> "OnOffDataset":
+    def faded(self, factor: float) -> OnOffDataset:
         """As if only this share of the time had been observed."""
         return OnOffDataset(
             self.start,
@@ -91,7 +91,7 @@ class OnOffDataset(Struct, frozen=True):
             self.zenith,
         )
 
-    def compacted(self, most: int = MAX_RUN_RESPONSES) -> "OnOffDataset":
+    def compacted(self, most: int = MAX_RUN_RESPONSES) -> OnOffDataset:
         """Merge more than `most` runs' responses into one, so that a long dataset stays small."""
         if len(self.livetimes) <= most or self.conditions.model is not None or not self.livetime:
             return self

@@ -21,7 +21,7 @@ class StreamAnalysis(StreamStages):
     """The analysis of one source by one telescope. It takes each step through the stages."""
 
     @classmethod
-    def start(cls, context: Context) -> "StreamAnalysis":
+    def start(cls, context: Context) -> StreamAnalysis:
         settings = context.analysis.windows
         return cls(Spectra(SlidingWindows(settings.length, settings.step)))
 

@@ -40,7 +40,7 @@ class _Entry(msgspec.Struct):
     as_point: bool = True  # Format 1 has no such field, and knew only points.
 
     @classmethod
-    def of(cls, key: StreamKey, baseline: Baseline) -> "_Entry":
+    def of(cls, key: StreamKey, baseline: Baseline) -> _Entry:
         curves = {"spectrum": baseline.spectrum.tolist(), "upper": baseline.upper.tolist()}
         return cls(*key, **msgspec.structs.asdict(baseline) | curves)
 

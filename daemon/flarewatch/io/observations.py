@@ -5,16 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
 
 from flarewatch.data.messages import UNKNOWN, StreamKey
 from flarewatch.data.names import stream_name
 from flarewatch.data.nights import NIGHT_GAP, evening
 from flarewatch.data.records import Alert, Night, Run, SkyMap, Window, unix_time
 from flarewatch.results import Results, current_nights
-
-Measured = TypeVar("Measured", bound=Window)
-Published = TypeVar("Published", Window, Run, Night, Alert)
 
 
 @dataclass(eq=False)
@@ -99,7 +95,7 @@ class Observations:
         return evening(self.start)
 
     @cached_property
-    def nights(self) -> list["Observations"]:
+    def nights(self) -> list[Observations]:
         """Those with live time. Each holds the episodes that reach into it."""
         starts = self._night_starts()
         nights = [Observations(self.stream) for _ in starts]
@@ -179,7 +175,7 @@ def streams_of(record: Window | Alert | SkyMap) -> set[StreamKey]:
     return {StreamKey(record.telescope, target) for target in (record.target, *others)}
 
 
-def without_overlap(records: Sequence[Measured]) -> list[Measured]:
+def without_overlap[Measured: Window](records: Sequence[Measured]) -> list[Measured]:
     """Those that share no event. Chosen from the last one back, they leave no data out."""
     chosen: list[Measured] = []
     for record in reversed(records):
@@ -188,12 +184,14 @@ def without_overlap(records: Sequence[Measured]) -> list[Measured]:
     return chosen[::-1]
 
 
-def _in_order(records: Iterable[Measured]) -> list[Measured]:
+def _in_order[Measured: Window](records: Iterable[Measured]) -> list[Measured]:
     """A record that was written twice counts once."""
     return sorted({record.id: record for record in records}.values(), key=lambda r: r.stop)
 
 
-def _by_stream(records: Iterable[Published]) -> defaultdict[StreamKey, list[Published]]:
+def _by_stream[Published: (Window, Run, Night, Alert)](
+    records: Iterable[Published],
+) -> defaultdict[StreamKey, list[Published]]:
     groups = defaultdict(list)
     for record in records:
         groups[StreamKey(record.telescope, record.target)].append(record)

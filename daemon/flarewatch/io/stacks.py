@@ -32,7 +32,7 @@ class Stack:
     @classmethod
     def of(
         cls, runs: Iterable[Run], start: float = -math.inf, stop: float = math.inf
-    ) -> "Stack | None":
+    ) -> Stack | None:
         """Of the minutes whose middle lies in the interval. None if no run has counts there."""
         stack = None
         for run in runs:
@@ -42,7 +42,7 @@ class Stack:
                 stack = part if stack is None else stack + part
         return stack
 
-    def __add__(self, other: "Stack") -> "Stack":
+    def __add__(self, other: Stack) -> Stack:
         return Stack(
             (self.dataset + other.dataset).compacted(),
             self.n_off + other.n_off,

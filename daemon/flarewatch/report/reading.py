@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -24,8 +24,6 @@ from flarewatch.data.records import (
 from flarewatch.io.observations import Observations, arrange, streams_of
 from flarewatch.results import SUMMARY, night_folders, read_statuses, reading
 
-R = TypeVar("R", Window, Run, Night, Alert, SkyMap)
-
 RECENT_FOLDERS = 2
 """The windows of so many of the daemon's nights are followed. Runs stand for the older ones."""
 
@@ -42,7 +40,7 @@ BULK: dict[type, dict[str, Any]] = {
 """The fields that are nearly all of a record, emptied. Only figures and exports need them."""
 
 
-class RecordFile(Generic[R]):
+class RecordFile[R: (Window, Run, Night, Alert, SkyMap)]:
     """One file's records without their bulk, by stream, and where each lies in the file."""
 
     def __init__(self, folder: Path, kind: type[R]) -> None:

@@ -58,7 +58,7 @@ class FolderState:
         self._notes: dict[str, bytes | None] = {}
 
     @contextmanager
-    def locked(self) -> Iterator["FolderState"]:
+    def locked(self) -> Iterator[FolderState]:
         """Two writers would undo each other's work."""
         folder = os.open(self.file.path.parent, os.O_RDONLY)
         try:

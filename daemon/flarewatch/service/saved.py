@@ -39,7 +39,7 @@ class Changes:
     heard: dict[StreamKey, float | None] = field(default_factory=dict)
 
     @classmethod
-    def between(cls, old: SavedStreams, new: SavedStreams) -> "Changes":
+    def between(cls, old: SavedStreams, new: SavedStreams) -> Changes:
         """Those that replace everything."""
         changes = cls(dict.fromkeys(old), heard=dict.fromkeys(old))
         changes.history = {(key, name): None for key in old for name in old[key].history}
@@ -48,7 +48,7 @@ class Changes:
             changes.history |= {(key, name): chunk for name, chunk in stream.history.items()}
         return changes
 
-    def update(self, later: "Changes") -> None:
+    def update(self, later: Changes) -> None:
         self.snapshots |= later.snapshots
         self.history |= later.history
         self.heard |= later.heard

@@ -50,7 +50,7 @@ class Past:
     read_before: frozenset[str] = frozenset()
 
     @classmethod
-    def read(cls, path: Path) -> "Past":
+    def read(cls, path: Path) -> Past:
         """From a replay's results, the `output` of a daemon that watches a folder, or a backup."""
         if (state := StateFile(path if path.is_file() else path / STATE)).path.exists():
             if REPLAY_NOTE not in (notes := state.notes()):

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from flarewatch.workflows.replay_input import PendingRun
 MEASURED_RADIUS = 2.5
 """Degrees from the pointing within which a known source typically adds to a run's cost."""
 
-T = TypeVar("T")
 
 _work: Callable[[list[int]], Any]
 
@@ -62,7 +61,7 @@ def independent_groups(runs: Sequence[PendingRun], catalogue: Catalogue) -> list
     return sorted(groups, key=lambda group: -sum(map(cost, group)))
 
 
-def in_workers(work: Callable[[list[int]], T], groups: list[list[int]], jobs: int) -> list[T]:
+def in_workers[T](work: Callable[[list[int]], T], groups: list[list[int]], jobs: int) -> list[T]:
     """`work` of each group, in forks of this process. Only the results need be picklable."""
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(min(jobs, len(groups)), context, _start_worker, (work,))

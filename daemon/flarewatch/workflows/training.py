@@ -34,7 +34,7 @@ def load_model(path: Path) -> Model:
 
 
 def train(
-    events: "TrainingSet",
+    events: TrainingSet,
     source: Sequence[Path],
     regressor: str,
     config: Config,
@@ -65,7 +65,7 @@ def train(
         raise InputError(f"{named(source)}: {error}.") from error
 
 
-def _csea_weights(events: "TrainingSet", observed: Path, regressor: str, config: Config) -> Floats:
+def _csea_weights(events: TrainingSet, observed: Path, regressor: str, config: Config) -> Floats:
     """The weights that give the training events the spectrum of the `observed` ones."""
     from csea import CSEA
     from csea.model.folds import MAX_FITTED_EVENTS

@@ -109,7 +109,7 @@ class Mixture:
             near = slice(*below.searchsorted(np.array([level - 1, level + 1], dtype=np.int16)))
             shares = weights[near] * (1 - np.abs(position[near] - level))
             if shares.any():
-                yield narrowest * 2 ** (level / _WIDTHS_PER_OCTAVE), centers[near], shares
+                yield float(narrowest) * 2 ** (level / _WIDTHS_PER_OCTAVE), centers[near], shares
 
 
 def _bin_linearly(x: Floats, weights: Floats, step: float, margin: int) -> tuple[Floats, Floats]:

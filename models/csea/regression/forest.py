@@ -47,7 +47,7 @@ def flatten(fitted: ensemble.RandomForestRegressor) -> forest.Scorer:
     roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]], dtype=np.uint32)
     mean = np.concatenate([tree.value[:, 0, 0] for tree in trees])
     variance = np.concatenate([tree.impurity for tree in trees])
-    nodes = np.vstack([_nodes(tree, root) for tree, root in zip(trees, roots, strict=True)])
+    nodes = np.vstack([_nodes(tree, int(root)) for tree, root in zip(trees, roots, strict=True)])
     return forest.Scorer(roots, nodes, np.column_stack([mean, variance + mean**2]))
 
 

@@ -18,7 +18,7 @@ class Normaliser(NamedTuple):
     scale: Floats
 
     @classmethod
-    def of(cls, X: Floats) -> "Normaliser":
+    def of(cls, X: Floats) -> Normaliser:
         origin, gain = as_columns(np.array([_most_normal(column) for column in X.T]))
         compressed = cls(origin, gain, np.zeros(len(gain)), np.ones(len(gain)))(X)
         scale = np.where(np.ptp(compressed, axis=0) > 0, compressed.std(axis=0), np.inf)

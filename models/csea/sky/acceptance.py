@@ -52,7 +52,7 @@ class Acceptance(NamedTuple):
         ring, block = pixels.ring[pixel], pixels.block[pixel]
         return np.asarray(self.rings[band, ring] * self.blocks[band, block])
 
-    def over(self, areas: Floats) -> tuple["Acceptance", float]:
+    def over(self, areas: Floats) -> tuple[Acceptance, float]:
         """Adding up to 1 over other `counted_areas`, and the factor on the number of events."""
         factors = (self.rings @ areas * self.blocks).sum(axis=1)
         total = float(self.shares @ factors)

@@ -38,13 +38,13 @@ class Problem:
             raise NoSignal
 
     @classmethod
-    def from_events(cls, edges: Floats, events: Floats, counts: Counts) -> "Problem":
+    def from_events(cls, edges: Floats, events: Floats, counts: Counts) -> Problem:
         """From simulated `events[cell, bin]`. A bin without any keeps a column of zeros."""
         totals = events.sum(axis=0)
         return cls(edges, events / np.where(totals > 0, totals, 1), counts, totals / totals.sum())
 
     @classmethod
-    def from_response(cls, response: Response, counts: Counts, width: float = 0.1) -> "Problem":
+    def from_response(cls, response: Response, counts: Counts, width: float = 0.1) -> Problem:
         """In bins about `width` wide, within which the training's power law is assumed."""
         support = np.flatnonzero(response.acceptance)
         starts = np.arange(support[0], support[-1] + 1, max(round(width / grid.STEP), 1))

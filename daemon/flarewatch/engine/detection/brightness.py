@@ -48,7 +48,7 @@ class ToldLevel(Struct, dict=True):
         self._predicted_for: object = None
 
     @classmethod
-    def of(cls, dataset: OnOffDataset) -> "ToldLevel":
+    def of(cls, dataset: OnOffDataset) -> ToldLevel:
         alpha = dataset.background_variance / dataset.background if dataset.n_off else 0.0
         start = [0.0] * len(TESTS), [dataset.stop] * len(TESTS)
         exposure = _exposure(dataset)
@@ -84,7 +84,8 @@ class ToldLevel(Struct, dict=True):
 
     def under_cloud(self, dataset: OnOffDataset) -> bool:
         """Whether these later data have clearly less background, per second and per exposure."""
-        growth = min(dataset.livetime / self.livetime, dataset.cosmic_rays / self.exposure.sum())
+        by_exposure = dataset.cosmic_rays / float(self.exposure.sum())
+        growth = min(dataset.livetime / self.livetime, by_exposure)
         expected = float(self.counts[1].sum() * growth)
         error = math.sqrt(self.alpha * expected * (1 + growth))
         return dataset.background < min(CLOUD * expected, expected - 2 * error)

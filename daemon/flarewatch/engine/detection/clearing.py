@@ -69,4 +69,4 @@ def _moonlight(null: NullHypothesis, background: Floats, before: list[OnOffDatas
     most_signal = data.excess + MARGIN * math.sqrt(data.n_on + data.background_variance + 1)
     sky = least_background / (background.sum() * data.livetime + TINY)
     source = null.tolerance * most_signal / (null.quiet.sum() * data.livetime + TINY)
-    return float(max(sky / max(source, 1), 1))
+    return max(float(sky) / max(float(source), 1), 1)

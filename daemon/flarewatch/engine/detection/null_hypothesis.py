@@ -49,7 +49,9 @@ class NullHypothesis:
         self.bare_rate = level.origin == "configured" and response.kind == "face value"
         self.shape_known = not self.bare_rate or shape is not None
         if self.bare_rate and shape is not None:
-            self.tolerated = tolerance * shape.upper * max(self.rate / shape.spectrum.sum(), 1)
+            self.tolerated = (
+                tolerance * shape.upper * np.maximum(self.rate / shape.spectrum.sum(), 1)
+            )
         self.quiet, self._surplus_flux, self._surplus = self._templates_under(response)
 
     @cached_property
@@ -126,7 +128,7 @@ class NullHypothesis:
             brighter = sequential.HARDENING == 0
             total = np.array(self.tolerance * self.rate * seconds)
             rise = _strength(total, background, seconds) * (sequential.BRIGHTNESS[brighter] - 1)
-            flat = sequential.best_stakes(total + rise, total, background.sum(), alpha)
+            flat = sequential.best_stakes(total + rise, total, background.sum(keepdims=True), alpha)
             stakes[brighter], cost[brighter] = flat[:, None], flat * total
             if not self.shape_known:
                 stakes[~brighter] = cost[~brighter] = 0

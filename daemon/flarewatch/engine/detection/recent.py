@@ -15,7 +15,7 @@ class Piece(Struct, frozen=True):
     dataset: OnOffDataset
     gain: Floats
 
-    def __add__(self, other: "Piece") -> "Piece":
+    def __add__(self, other: Piece) -> Piece:
         return Piece((self.dataset + other.dataset).compacted(), self.gain + other.gain)
 
 

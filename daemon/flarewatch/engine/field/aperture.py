@@ -54,7 +54,7 @@ class Aperture:
         radius: float,
         others: Circles,
         acceptance: RadialAcceptance,
-    ) -> "Aperture | None":
+    ) -> Aperture | None:
         """None if the response does not reach the source. A point-like one overrides `radius`."""
         place, field = view.place(source), view.response
         offset, conditions, exposure = abs(place), None, 1.0

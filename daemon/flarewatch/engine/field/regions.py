@@ -34,7 +34,7 @@ class Circles:
     centers: Places
     radii: Floats
 
-    def without(self, number: int) -> "Circles":
+    def without(self, number: int) -> Circles:
         return Circles(self.centers, self.radii * (np.arange(len(self.radii)) != number))
 
     def outside(self, places: Places, margin: float = 0.0) -> Mask:
@@ -51,7 +51,7 @@ class ReflectedRegions:
     @classmethod
     def around(
         cls, place: complex, radius: float, clearance: float, excluded: Circles
-    ) -> "ReflectedRegions | None":
+    ) -> ReflectedRegions | None:
         """As many as fit without overlap, `clearance` from the source and outside `excluded`."""
         offset, least_distance = abs(place), radius + max(radius, clearance)
         if 2 * offset < least_distance:
@@ -90,7 +90,7 @@ class RingRegion:
     @classmethod
     def around(
         cls, place: complex, radius: float, clearance: float, excluded: Circles, slope: float
-    ) -> "RingRegion":
+    ) -> RingRegion:
         """`slope` is that of ln(acceptance) against the squared offset.
 
         Where other sources leave too little of the ring, the widest of them count as background:

@@ -86,7 +86,7 @@ class FieldAnalysis(Struct):
                 maps.append(SkyMap(**heading, episode=alert.episode, alert=alert.id, **drawn[1]))
         return maps
 
-    def join(self, other: "FieldAnalysis", before: "FieldAnalysis") -> None:
+    def join(self, other: FieldAnalysis, before: FieldAnalysis) -> None:
         """Take over what `other`, once a copy of `before`, has learned of fields far from ours."""
         self.found += other.found[len(before.found) :]
         self.search.join(other.search, before.search)

@@ -65,7 +65,7 @@ class FieldSource(Struct, frozen=True):
     found: bool = False
 
     @classmethod
-    def of(cls, known: Source) -> "FieldSource":
+    def of(cls, known: Source) -> FieldSource:
         return cls(
             known.name, known.ra, known.dec, known.extent * (known.extent >= SMALLEST_EXTENT)
         )

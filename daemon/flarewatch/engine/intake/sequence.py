@@ -64,7 +64,7 @@ class EventSequence(Struct):
         later = (piece.first[region] for start, piece in self.open.items() if start >= time)
         return min((self.newest[region], *later))
 
-    def absorb(self, later: "EventSequence") -> None:
+    def absorb(self, later: EventSequence) -> None:
         self.open |= later.open
         self.newest = [max(pair) for pair in zip(self.newest, later.newest, strict=True)]
         self.due, self.overtaken = later.due, 0.0

@@ -56,7 +56,7 @@ class OpenSlice(Struct):
     kept: list[Floats] = []
 
     @classmethod
-    def empty(cls, conditions: Conditions) -> "OpenSlice":
+    def empty(cls, conditions: Conditions) -> OpenSlice:
         return cls(np.zeros((2, len(conditions.usable) + len(CUTS)), dtype=np.int64))
 
     @property
@@ -66,7 +66,7 @@ class OpenSlice(Struct):
     @property
     def cut(self) -> list[int]:
         """The events left out, by their reason in `CUTS`."""
-        return list(map(add, *self.counts[:, -len(CUTS) :].tolist()))
+        return list(map(add, *self.counts[:, -len(CUTS) :].tolist(), strict=True))
 
     @property
     def zenith(self) -> float | None:

@@ -97,7 +97,7 @@ def fit_baseline(response: Response, counts: Counts, nominal: Response) -> Basel
     """Fit the spectrum of quiet data, even of none at all, and extend it to all energies."""
     # A few made-up events keep the fit defined, and stand for the skew of small Poisson counts.
     typical = limited_to_events(response, counts).matrix @ grid.power_law(response.index)
-    padding = 2 + max(counts.excess_error - counts.excess.sum(), 0)
+    padding = 2 + max(counts.excess_error - counts.total_excess, 0)
     padded = counts + Counts(typical * padding / typical.sum())
     fit = fit_smooth(response, padded, INDEX_SPREAD)
 

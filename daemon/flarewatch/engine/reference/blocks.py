@@ -60,7 +60,7 @@ class Block(Struct, frozen=True, eq=False):
     flaring: bool = False
 
     @classmethod
-    def of(cls, dataset: OnOffDataset, flaring: bool = False) -> "Block":
+    def of(cls, dataset: OnOffDataset, flaring: bool = False) -> Block:
         response = dataset.conditions.response
         weights = standard_spectrum(response.kind, dataset.conditions)[:, None] * _POWERS
         moments = sum(c.response.matrix @ weights * s for c, s in dataset.livetimes.items())
@@ -76,7 +76,7 @@ class Block(Struct, frozen=True, eq=False):
             flaring,
         )
 
-    def __add__(self, other: "Block") -> "Block":
+    def __add__(self, other: Block) -> Block:
         return structs.replace(
             self,
             start=min(self.start, other.start),
@@ -102,11 +102,11 @@ class BlockTable:
     airmass_seconds: Floats
 
     @classmethod
-    def of(cls, blocks: Sequence[Block]) -> "BlockTable":
+    def of(cls, blocks: Sequence[Block]) -> BlockTable:
         columns = np.array([(b.livetime, b.background_variance, b.airmass_seconds) for b in blocks])
         return cls(blocks[0].kind, np.array([b.table for b in blocks], dtype=float), *columns.T)
 
-    def __getitem__(self, rows: Mask) -> "BlockTable":
+    def __getitem__(self, rows: Mask) -> BlockTable:
         columns = self.table, self.livetime, self.background_variance, self.airmass_seconds
         return BlockTable(self.kind, *(column[rows] for column in columns))
 

@@ -65,17 +65,17 @@ class Excess:
     noise: Floats  # the variance that the background adds
 
     @classmethod
-    def of(cls, blocks: BlockTable, baseline: Baseline, conditions: Conditions) -> "Excess":
+    def of(cls, blocks: BlockTable, baseline: Baseline, conditions: Conditions) -> Excess:
         flux = baseline.under(conditions)[0] / standard_spectrum(blocks.kind, conditions)
         background = blocks.total(BACKGROUND)
         noise = background + blocks.background_variance
         return cls(blocks.total(ON) - background, blocks.expected(flux) + TINY, noise)
 
-    def summed(self, group: Integers) -> "Excess":
+    def summed(self, group: Integers) -> Excess:
         """Over the rows of each group, numbered from 0."""
         return Excess(*(_sums(group, x) for x in (self.counts, self.expected, self.noise)))
 
-    def __getitem__(self, rows: Mask) -> "Excess":
+    def __getitem__(self, rows: Mask) -> Excess:
         return Excess(self.counts[rows], self.expected[rows], self.noise[rows])
 
     @property

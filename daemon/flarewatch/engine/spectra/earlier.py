@@ -37,7 +37,7 @@ class EarlierSpectrum:
     shape: Shape
 
     @classmethod
-    def of(cls, dataset: OnOffDataset) -> "EarlierSpectrum":
+    def of(cls, dataset: OnOffDataset) -> EarlierSpectrum:
         sample = dataset.sample()
         fit = fit_smooth(sample.response, sample.counts)
         flux, basis = fit.everywhere

@@ -21,7 +21,7 @@ class PackedDataset(Struct, frozen=True):
     counts: bytes
 
     @classmethod
-    def of(cls, dataset: OnOffDataset) -> "PackedDataset":
+    def of(cls, dataset: OnOffDataset) -> PackedDataset:
         counts = zlib.compress(dataset.counts.astype("<f8").tobytes(), 1)
         return cls(structs.replace(dataset, counts=_NO_COUNTS), counts)
 

@@ -2,14 +2,11 @@
 
 import math
 from collections.abc import Iterable
-from typing import TypeVar
 
 from msgspec import Struct
 
 from flarewatch.data.nights import NIGHT_GAP
 from flarewatch.engine.dataset import OnOffDataset, total
-
-End = TypeVar("End", int, float)
 
 MOST_SERIES = 64
 """Of published windows that are remembered: those that grew last."""
@@ -107,7 +104,7 @@ class SlidingWindows(Struct):
         self.published = [*others[1 - MOST_SERIES :], (min(ends), max(ends))]
 
 
-def _within(ends: Iterable[End], spans: list[tuple[float, float]]) -> list[End]:
+def _within[End: (int, float)](ends: Iterable[End], spans: list[tuple[float, float]]) -> list[End]:
     """Those that lie in any of the spans, in their order."""
     ends = list(ends)
     inside = {end for first, last in spans for end in ends if first <= end <= last}

@@ -1,7 +1,7 @@
 """The building blocks of the stored schema, and how arrays and responses become MessagePack."""
 
 import zlib
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -12,8 +12,6 @@ from csea.model import Model
 from csea.response import Response
 from flarewatch.data.field import FieldResponse
 from flarewatch.engine.conditions import AT_FACE_VALUE, Conditions
-
-T = TypeVar("T")
 
 # A run's response is the bulk of a snapshot, and never changes.
 _packed_responses: WeakKeyDictionary[Response, bytes] = WeakKeyDictionary()
@@ -63,7 +61,7 @@ class Codec:
     def encode(self, value: Any) -> bytes:
         return msgspec.msgpack.encode(value, enc_hook=self._to_builtin)
 
-    def decode(self, data: bytes, kind: type[T]) -> T:
+    def decode[T](self, data: bytes, kind: type[T]) -> T:
         return msgspec.msgpack.decode(data, type=kind, dec_hook=self._from_builtin)
 
     def convert(self, value: Any, kind: Any) -> Any:
@@ -80,7 +78,7 @@ class Codec:
     def disposable(self, algorithm: str, value: Any) -> Disposable:
         return Disposable(algorithm, self.encode(value))
 
-    def revive(self, stored: Disposable, algorithm: str, kind: type[T]) -> T:
+    def revive[T](self, stored: Disposable, algorithm: str, kind: type[T]) -> T:
         return self.decode(stored.data, kind) if stored.algorithm == algorithm else kind()
 
     def _to_builtin(self, value: Any) -> Any:
@@ -116,7 +114,7 @@ class Codec:
         return Conditions.of_model(self.model, None if zenith == "None" else float(zenith))
 
 
-def copy_as(kind: type[T], source: Any, **given: Any) -> T:
+def copy_as[T](kind: type[T], source: Any, **given: Any) -> T:
     """A `kind` with the `given` fields, and the others copied from `source` by name.
 
     It fails on a field that `source` lacks, so that a renamed one cannot come back as a default.

@@ -1,10 +1,10 @@
 """A stream's whole state as bytes: a versioned envelope around the stored form of each stage."""
 
 import zlib
+from compression import zstd
 from dataclasses import dataclass
 
 import msgspec
-import zstandard
 
 from csea.model import Model
 from flarewatch.data.errors import InputError, LaterReleaseError
@@ -68,7 +68,7 @@ def pack(key: StreamKey, stages: Stages) -> bytes:
         stages.counted,
         stages.live_until,
     )
-    packed = zstandard.compress(codec.encode(state), 1)
+    packed = zstd.compress(codec.encode(state), 1)
     return msgspec.msgpack.encode(_Envelope(FORMAT_VERSION, key, codec.responses, packed))
 
 
@@ -86,7 +86,7 @@ def unpack(snapshot: bytes, model: Model | None) -> tuple[StreamKey, Stages, boo
         if version == 1:
             state = _from_format_1(zlib.decompress(envelope.state), envelope.stream, codec)
         else:
-            state = codec.decode(zstandard.decompress(envelope.state), _State)
+            state = codec.decode(zstd.decompress(envelope.state), _State)
         stages = Stages(
             None if state.intake is None else stored_intake.load(state.intake, codec),
             None if state.analysis is None else stored_analysis.load(state.analysis, codec),
@@ -94,7 +94,7 @@ def unpack(snapshot: bytes, model: Model | None) -> tuple[StreamKey, Stages, boo
             state.counted,
             state.live_until,
         )
-    except (msgspec.DecodeError, zlib.error, zstandard.ZstdError, KeyError, TypeError) as error:
+    except (msgspec.DecodeError, zlib.error, zstd.ZstdError, KeyError, TypeError) as error:
         raise InputError(
             f"the saved state is damaged ({error}). Restore it, or remove it to start afresh."
         ) from error

@@ -78,7 +78,7 @@ def _reading(text: str, order: DateOrder) -> float | None:
             )
             for default in (datetime(1, 1, 1, tzinfo=UTC), datetime(4, 3, 2, tzinfo=UTC))
         )
-    except (ValueError, OverflowError, KeyError):
+    except ValueError, OverflowError, KeyError:
         return None
     if numbers and (first.day, first.month) != tuple(
         int(numbers[1 + order.index(c)]) for c in "dm"

@@ -28,7 +28,7 @@ class _Stretch:
     events: int
     directions: Floats
 
-    def goes_on_with(self, later: "_Stretch") -> bool:
+    def goes_on_with(self, later: _Stretch) -> bool:
         moved = math.degrees(erfa.sepp(self.directions, later.directions)) > MAX_TRACKING_ERROR
         return later.stream == self.stream and later.start - self.stop <= MAX_PAUSE and not moved
 
@@ -69,7 +69,7 @@ class Pointings:
             for a, b in pairwise(edges)
         ]
 
-    def extend(self, other: "Pointings") -> None:
+    def extend(self, other: Pointings) -> None:
         self._stretches += other._stretches
 
     def runs(self, streams: list[StreamKey]) -> list[tuple[RunStart, float]]:

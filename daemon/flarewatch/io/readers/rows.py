@@ -30,7 +30,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.time)
 
-    def __getitem__(self, rows: slice | Integers) -> "Rows":
+    def __getitem__(self, rows: slice | Integers) -> Rows:
         columns = self.columns.items()
         if isinstance(rows, slice):
             return Rows({name: column[rows] for name, column in columns}, self.streams)
@@ -40,7 +40,7 @@ class Rows:
     def time(self) -> Floats:
         return self.columns["time"]
 
-    def sorted(self) -> "Rows":
+    def sorted(self) -> Rows:
         if (self.time[1:] >= self.time[:-1]).all():
             return self
         return self[np.argsort(self.time)]

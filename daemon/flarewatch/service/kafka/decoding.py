@@ -185,7 +185,7 @@ def _in_order_of_arrival(parts: list[Events]) -> Events:
 def _column(values: list[Any]) -> pa.Array:
     try:
         return pa.array(values)
-    except (pa.ArrowException, OverflowError):  # numbers and text side by side
+    except pa.ArrowException, OverflowError:  # numbers and text side by side
         return pa.array([None if value is None else str(value) for value in values])
 
 

@@ -40,7 +40,7 @@ class BackgroundCounts(Struct):
     seconds: float = 0.0
 
     @classmethod
-    def empty(cls, pixels: Pixels) -> "BackgroundCounts":
+    def empty(cls, pixels: Pixels) -> BackgroundCounts:
         return cls(
             np.zeros((BANDS, pixels.half), np.float32),
             np.zeros((BANDS, pixels.blocks_across**2), np.float32),
@@ -79,7 +79,7 @@ class BackgroundModel:
     """
 
     @classmethod
-    def of(cls, counts: BackgroundCounts, layout: Layout) -> "BackgroundModel | None":
+    def of(cls, counts: BackgroundCounts, layout: Layout) -> BackgroundModel | None:
         """None until events outside the known sources sample a field."""
         coverage = covered(layout.pixels, counts.in_pixels)
         if not counts.events or not counts.in_pixels[coverage & layout.modelled].any():

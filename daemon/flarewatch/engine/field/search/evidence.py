@@ -30,14 +30,14 @@ class Evidence(Struct):
     stop: float
 
     @classmethod
-    def fresh(cls, frame: Frame, time: float) -> "Evidence":
+    def fresh(cls, frame: Frame, time: float) -> Evidence:
         return cls(frame, np.zeros((len(STRENGTHS), frame.pixels.side**2), np.float32), time, time)
 
-    def moved_to(self, frame: Frame) -> "Evidence":
+    def moved_to(self, frame: Frame) -> Evidence:
         """In another frame with the same anchor."""
         return Evidence(frame, frame.moved(self.statistic, self.frame), self.start, self.stop)
 
-    def condensed(self) -> "Evidence":
+    def condensed(self) -> Evidence:
         """Far smaller when stored. The other pixels share their mean, which keeps the bound."""
         statistic = self.statistic.copy()
         for values, promising in zip(statistic, PROMISING, strict=True):

@@ -52,7 +52,7 @@ class Frame(Struct, frozen=True):
     half: int
 
     @classmethod
-    def around(cls, view: FieldView, anchor: Position) -> "Frame":
+    def around(cls, view: FieldView, anchor: Position) -> Frame:
         radius = USUAL_RADIUS
         if view.response is not None:
             radius = float(np.clip(view.response.offset_range[1], *RADIUS_RANGE))
@@ -77,7 +77,7 @@ class Frame(Struct, frozen=True):
     def unproject(self, x: Floats | float, y: Floats | float) -> tuple[Floats, Floats]:
         return unproject(x + self.centre[0], y + self.centre[1], *self.anchor)
 
-    def moved(self, maps: Floats, earlier: "Frame") -> Floats:
+    def moved(self, maps: Floats, earlier: Frame) -> Floats:
         """Maps of an earlier frame with the same anchor, in this one. New pixels get 0."""
         steps, side = np.arange(self.pixels.side) + earlier.half - self.half, earlier.pixels.side
         rows, columns = steps + self.north - earlier.north, steps + self.east - earlier.east

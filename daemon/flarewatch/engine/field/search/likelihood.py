@@ -32,7 +32,7 @@ class SourceResponse:
     """A point source's response in the rings of its mask, also outside the safe range."""
 
     @classmethod
-    def of(cls, layout: Layout, source: FieldSource) -> "SourceResponse | None":
+    def of(cls, layout: Layout, source: FieldSource) -> SourceResponse | None:
         """None for an extended source, and without a point-spread function."""
         response = layout.view.response
         if (
@@ -60,7 +60,7 @@ class SourceResponse:
 
     def stakes(
         self, model: BackgroundModel, quiet: Floats, flares: Floats
-    ) -> "sky.known_source.Stakes":
+    ) -> sky.known_source.Stakes:
         old = self._chosen_for
         if model is not old[0] or quiet is not old[1] or flares is not old[2]:
             fit = model.acceptance

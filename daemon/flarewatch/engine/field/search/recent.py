@@ -34,7 +34,7 @@ class PackedSlice(Struct, frozen=True):
     rows: Integers
 
     @classmethod
-    def of(cls, step: Slice, frame: Frame) -> "PackedSlice":
+    def of(cls, step: Slice, frame: Frame) -> PackedSlice:
         events, dataset = step.sky, step.dataset
         assert events is not None
         rows = sky.events.pack(

@@ -81,7 +81,7 @@ class FieldSearch(Struct):
         self.observations = {name: s for name, s in self.observations.items() if sound(s.evidence)}
         self.carried = list(filter(sound, self.carried))
 
-    def join(self, other: "FieldSearch", before: "FieldSearch") -> None:
+    def join(self, other: FieldSearch, before: FieldSearch) -> None:
         """Take over what `other` has seen of distant fields since it was a copy of `before`."""
 
         def names(search: FieldSearch) -> list[tuple[Frame, float]]:

@@ -20,7 +20,7 @@ def background_rates(bkg: Hdu) -> OffsetTable | None:
         low, high = bkg.axis("ENERG", "TeV")
         rates = bkg.column("BKG", "TeV-1 s-1 deg-2", "MeV-1 s-1 sr-1")[0]
         offsets, rates = _in_rings(bkg, np.nan_to_num(rates, posinf=0).clip(0), len(low))
-    except (InputError, ValueError):
+    except InputError, ValueError:
         return None
     if not rates.any() or low.min() <= 0:
         return None

@@ -46,7 +46,7 @@ class Run:
     def array(self, key: str) -> str:
         return str(self.files[0].header.get(key, "")).strip()
 
-    def overlaps(self, other: "Run") -> bool:
+    def overlaps(self, other: Run) -> bool:
         """For most of the shorter one: the ends of consecutive runs may cross."""
         starts, stops = (self.heading.start, other.heading.start), (self.stop, other.stop)
         shorter = min(stop - start for start, stop in zip(starts, stops, strict=True))
@@ -102,7 +102,7 @@ def heading(header: Header, config: Config) -> tuple[RunStart, float]:
 def _position(header: Header, of: str) -> Position | None:
     try:
         ra, dec = float(header[f"RA_{of}"]), float(header[f"DEC_{of}"])
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         return None
     return Position(ra % 360, dec) if on_the_sky(ra, dec) else None
 

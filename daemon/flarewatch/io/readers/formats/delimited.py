@@ -43,7 +43,9 @@ def open_delimited(path: Path) -> Table:
     layout = _find_layout(lines)
     headings = layout.headings
     if lines[0].startswith(b"# %ECSV"):
-        headings = list(map(_with_unit, headings, _ecsv_units(lines[: layout.header_lines + 1])))
+        headings = list(
+            map(_with_unit, headings, _ecsv_units(lines[: layout.header_lines + 1]), strict=False)
+        )
     plain = _plain_numbers(layout.sample)
 
     def batches(wanted: Wanted) -> Iterator[pa.RecordBatch]:
@@ -83,7 +85,7 @@ def _find_layout(lines: list[bytes]) -> Layout:
     headings = [name.strip() for name in cells(lines[header].decode(errors="replace").lstrip("#"))]
     units = rows.get(header + 1, [])
     if len(units) == len(headings) and not any(re.match(r"\W*\d", unit) for unit in units):
-        header, headings = header + 1, list(map(_with_unit, headings, units))
+        header, headings = header + 1, list(map(_with_unit, headings, units, strict=False))
     return Layout(delimiter, headings, header + 1, [cell for n in numeric for cell in rows[n]])
 
 
