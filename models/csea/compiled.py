@@ -2,14 +2,8 @@
 
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
+from operator import attrgetter
 from typing import Any
-
-_OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "fastmath": {"contract"},
-    "nogil": True,
-    "no_cfunc_wrapper": True,  # No loop is handed to C, and that entry takes time to compile.
-}
 
 
 class _Loop:
@@ -21,20 +15,13 @@ class _Loop:
 
     @cached_property
     def dispatcher(self) -> Any:
-        import numba
+        from csea.compiler import dispatcher_of
 
-        try:
-            return numba.njit(cache=True, **_OPTIONS)(self._function)
-        except RuntimeError:
-            return numba.njit(**_OPTIONS)(self._function)
+        return dispatcher_of(self._function)
 
-    @property
-    def _numba_type_(self) -> Any:
-        """What numba asks for where one compiled function calls another."""
-        return self.dispatcher._numba_type_
-
-    def __call__(self, *arguments: Any, **named: Any) -> Any:
-        return self.dispatcher(*arguments, **named)
+    # Python looks these up and calls the result, so that no frame of ours lies in between.
+    __call__ = property(attrgetter("dispatcher"))
+    _numba_type_ = property(attrgetter("dispatcher._numba_type_"))  # for one loop to call another
 
 
 def compiled(function: Callable[..., Any]) -> Any:
