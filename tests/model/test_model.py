@@ -12,7 +12,7 @@ import pytest
 from csea import grid
 from csea.model import REGRESSORS, Model, ModelError, Thrown, file, train_model
 from csea.model.migration import simulated_range, smooth_counts
-from csea.model.retained import Description
+from csea.model.retained import CHUNK, Description
 from csea.model.zenith import detection_rate
 from flarewatch import simulation
 from flarewatch.simulation.telescope import FEATURES
@@ -181,6 +181,23 @@ def test_broken_features_are_marked_and_harm_no_neighbour(model, events):
     assert np.all(scores.cell[:6] == -1) and np.isnan(scores.energy[:6]).all()
     assert scores.cell[6] >= 0 and scores.outside[6]
     assert np.array_equal(scores.cell[7:], clean.cell[7:])
+
+
+def test_only_the_chosen_events_are_scored(model):
+    events = simulation.sample_events(CHUNK + 100, CRAB_LIKE, seed=3)
+    events["width"][::7], events["size"][::11] = 0.02, np.nan
+    chosen = events["length"] > np.median(events["length"])
+    given = chosen.copy()
+    whole, part = (
+        model.score(events, events["zenith"]),
+        model.score(events, events["zenith"], given),
+    )
+    for all_rows, some_rows, left_out in zip(whole, part, (-1, False, np.nan, np.nan), strict=True):
+        np.testing.assert_array_equal(some_rows, np.where(chosen, all_rows, left_out))
+    assert np.array_equal(given, chosen)
+    assert (model.score(events, None, np.zeros_like(chosen)).cell == -1).all()
+    with pytest.raises(ModelError, match="mask"):
+        model.score(events, None, np.flatnonzero(chosen))
 
 
 def test_broken_training_events_are_left_out():

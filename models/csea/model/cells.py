@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from csea import grid
-from csea.arrays import Floats, Integers
+from csea.arrays import Floats, Integers, Mask
+from csea.model.loops import find_cells
 
 WIDTH = 0.05
 STEPS = round((grid.EDGES[-1] - grid.EDGES[0]) / WIDTH)
@@ -33,11 +34,13 @@ class Cells(NamedTuple):
         return int(self.first[-1] + np.isfinite(self.cuts[-1]).sum() + 1)
 
     def find(self, energy: Floats, spread: Floats) -> Integers:
-        from csea.model.loops import find_cells
+        return self.of_scored(energy, spread, np.ones(len(energy), bool))[0]
 
-        cell = np.empty(len(energy), np.int64)
-        find_cells(energy, spread, LOWEST, WIDTH, *self, cell)
-        return cell
+    def of_scored(
+        self, energy: Floats, spread: Floats, scored: Mask
+    ) -> tuple[Integers, Floats, Floats]:
+        """The cell, energy and spread of all events, from those of the `scored` ones."""
+        return find_cells(energy, spread, scored, self.first, self.cuts, LOWEST, WIDTH)
 
 
 def choose_cells(energy: Floats, spread: Floats) -> Cells:

@@ -13,6 +13,7 @@ from csea.arrays import Floats, Integers, Mask
 from csea.model import file
 from csea.model.cells import Cells
 from csea.model.file import ModelError
+from csea.model.loops import confine
 from csea.model.zenith import log_air_mass
 from csea.response import Response, ResponseKind
 
@@ -22,7 +23,7 @@ DEFAULT_REGRESSOR = "mlp"
 
 UNITS = {"energy": "log10(E / TeV)", "zenith": "deg", "area": "cm2"}
 
-CHUNK = 16_000
+CHUNK = 3840
 """Events scored at a time, so that their features stay in the processor's cache."""
 MAX_CACHED_RESPONSES = 256
 
@@ -31,7 +32,8 @@ class Scores(NamedTuple):
     """One entry an event.
 
     Attributes:
-        cell: -1 where a feature is not finite, or is a placeholder such as -999.
+        cell: -1 where the event was not chosen, or has a feature that is not finite or is a
+            placeholder such as -999.
         outside: Scored events with a feature beyond the training's range.
         energy: Predicted log10(E / TeV); NaN where the cell is -1.
         spread: Its standard deviation.
@@ -108,25 +110,32 @@ class Model:
         nodes = self._arrays["zenith"]
         return (float(nodes[0]), float(nodes[-1])) if len(nodes) else None
 
-    def score(self, features: Mapping[str, Floats], zenith: Floats | None = None) -> Scores:
-        """An event's scores do not depend on the events that come with it, to the last bit."""
-        from csea.model.loops import confine
+    def score(
+        self,
+        features: Mapping[str, Floats],
+        zenith: Floats | None = None,
+        chosen: Mask | None = None,
+    ) -> Scores:
+        """An event's scores do not depend on the events that come with it, to the last bit.
 
+        Args:
+            chosen: The events to score, if not all. The others get the cell -1.
+        """
         inputs = self._inputs(features, zenith)
         n = len(inputs[0])
-        outside, unusable = np.zeros((2, n), bool)
-        energy, spread = np.empty((2, n))
+        if chosen is not None and (chosen.shape, chosen.dtype) != ((n,), bool):
+            raise ModelError("`chosen` must be a mask with one entry for each event")
+        scored = np.empty(n, bool)
+        scored[:] = True if chosen is None else chosen
+        if n <= CHUNK:
+            return self._score_chunk(inputs, scored)
+        scores = Scores(np.empty(n, np.int64), np.empty(n, bool), np.empty(n), np.empty(n))
         for start in range(0, n, CHUNK):
             rows = slice(start, start + CHUNK)
-            with np.errstate(over="ignore"):
-                columns = np.array([column[rows] for column in inputs], np.float32)
-            confine(columns, self._arrays["ranges"], outside[rows], unusable[rows])
-            energy[rows], spread[rows] = self._predict(columns)
-        cell = self._cells.find(energy, spread)
-        if unusable.any():
-            cell[unusable], outside[unusable] = -1, False
-            energy[unusable] = spread[unusable] = np.nan
-        return Scores(cell, outside, energy, spread)
+            chunk = self._score_chunk([column[rows] for column in inputs], scored[rows])
+            for whole, part in zip(scores, chunk, strict=True):
+                whole[rows] = part
+        return scores
 
     def response(self, zenith: float | None = None) -> Response:
         """The response to events scored with this zenith angle, or the nearest one trained.
@@ -154,6 +163,12 @@ class Model:
             return self.response(None)
         time = self._node_shares(zenith) / self._arrays["rate"]
         return self._blend(time / time.sum())
+
+    def _score_chunk(self, inputs: list[Floats], scored: Mask) -> Scores:
+        table = np.array(inputs, float)
+        columns, outside = confine(table, scored, self._arrays["ranges"], self._zenith_limits)
+        cell, energy, spread = self._cells.of_scored(*self._predict(columns), scored)
+        return Scores(cell, outside, energy, spread)
 
     def _predict(self, columns: Floats) -> tuple[Floats, Floats]:
         """Between two simulated pointings, the predictions at both are interpolated in air mass.
@@ -202,24 +217,30 @@ class Model:
         )
 
     def _inputs(self, features: Mapping[str, Floats], zenith: Floats | None) -> list[Floats]:
-        if missing := [name for name in self.features if name not in features]:
+        try:
+            inputs = [np.asarray(features[name]) for name in self.features]
+        except KeyError:
+            missing = [name for name in self.features if name not in features]
             raise ModelError(
                 f"the events lack the model's features {', '.join(missing)}. "
                 "Add these columns, or train a model without them"
+            ) from None
+        if len(self._zenith_limits):
+            inputs.append(
+                np.full(inputs[0].shape, np.nan) if zenith is None else np.asarray(zenith)
             )
-        inputs = [np.asarray(features[name]) for name in self.features]
-        typical = self.description.typical_zenith
-        if typical is not None and self.zenith_range is not None:
-            if zenith is None:
-                inputs.append(np.broadcast_to(typical, inputs[0].shape))
-            else:
-                zenith = np.asarray(zenith)
-                inputs.append(
-                    np.where(_is_zenith(zenith), zenith.clip(*self.zenith_range), typical)
-                )
-        if inputs[0].ndim != 1 or any(column.shape != inputs[0].shape for column in inputs):
-            raise ModelError("the features and the zenith angles must be 1-D and equally long")
+        for column in inputs:
+            if column.ndim != 1 or len(column) != len(inputs[0]):
+                raise ModelError("the features and the zenith angles must be 1-D and equally long")
         return inputs
+
+    @cached_property
+    def _zenith_limits(self) -> Floats:
+        """As `confine` takes them; empty if the regressor does not read the zenith angle."""
+        typical = self.description.typical_zenith
+        if typical is None or self.zenith_range is None:
+            return np.zeros(0)
+        return np.array([*self.zenith_range, typical])
 
     @cached_property
     def _scorer(self) -> Any:

@@ -15,7 +15,7 @@ UNROLL = 4
 
 
 class Scorer(NamedTuple):
-    """Each layer has a row a neuron: its weights, then its bias."""
+    """Each layer has an even number of rows, one a neuron: its weights, then its bias."""
 
     origin: Floats
     gain: Floats
@@ -25,15 +25,17 @@ class Scorer(NamedTuple):
     std_unit: Floats
 
     def predict(self, columns: Floats) -> tuple[Floats, Floats]:
-        mean, std = np.empty((2, columns.shape[1]))
-        _forward(columns, self.origin, self.gain, self.first, self.second, self.last, mean, std)
-        return mean, std * self.std_unit
+        mean, std = np.empty(columns.shape[1]), np.empty(columns.shape[1])
+        _forward(columns, *self, mean, std)
+        return mean, std
 
 
 def layer(weights: Floats, bias: Floats) -> Floats:
     """From weights of shape (inputs, neurons) to the scorer's layout."""
-    padding = np.zeros((-len(weights) % UNROLL, len(bias)))
-    return np.vstack([weights, padding, bias]).T.astype(np.float32, order="C")
+    inputs, neurons = weights.shape
+    padded = np.zeros((neurons + neurons % 2, inputs + -inputs % UNROLL + 1), np.float32)
+    padded[:neurons, :inputs], padded[:neurons, -1] = weights.T, bias
+    return padded
 
 
 @compiled
@@ -52,12 +54,16 @@ def _dense(inputs: Floats, weights: Floats, out: Floats) -> None:
         total, bias = out[n * BLOCK :], weights[n, -1]
         for i in range(BLOCK):
             total[i] = bias
-        for k in range(0, weights.shape[1] - 1, UNROLL):
+    for k in range(0, weights.shape[1] - 1, UNROLL):
+        rest = inputs[k * BLOCK :]
+        for n in range(0, len(weights), 2):  # two neurons share each load of the inputs
+            total, m = out[n * BLOCK :], n + 1
             a, b, c, d = weights[n, k], weights[n, k + 1], weights[n, k + 2], weights[n, k + 3]
-            rest = inputs[k * BLOCK :]
+            e, f, g, h = weights[m, k], weights[m, k + 1], weights[m, k + 2], weights[m, k + 3]
             for i in range(BLOCK):
                 x, y, z, t = rest[i], rest[BLOCK + i], rest[2 * BLOCK + i], rest[3 * BLOCK + i]
                 total[i] = total[i] + a * x + b * y + c * z + d * t
+                total[BLOCK + i] = total[BLOCK + i] + e * x + f * y + g * z + h * t
 
 
 @compiled
@@ -75,6 +81,7 @@ def _forward(
     first: Floats,
     second: Floats,
     last: Floats,
+    std_unit: Floats,
     mean: Floats,
     std: Floats,
 ) -> None:
@@ -94,4 +101,4 @@ def _forward(
         _squareplus(outputs[BLOCK:])
         for i in range(stop - start):
             mean[start + i] = outputs[i]
-            std[start + i] = outputs[BLOCK + i]
+            std[start + i] = outputs[BLOCK + i] * std_unit[0]
