@@ -15,6 +15,9 @@ from flarewatch.io.readers.timescales import DAY, UNIX_EPOCH_MJD
 
 UNIX_EPOCH_JD = UNIX_EPOCH_MJD + 2400000.5
 
+TURNS_A_DAY = 1.00273781191135448
+"""Of the Earth against the stars (IERS Conventions 2010, equation 5.14)."""
+
 
 class Site(NamedTuple):
     longitude: float
@@ -23,12 +26,21 @@ class Site(NamedTuple):
 
 @np.errstate(invalid="ignore")
 def to_icrs(azimuth: Floats, altitude: Floats, time: Floats, site: Site) -> tuple[Floats, Floats]:
-    """Right ascension and declination at Unix `time`; NaN where anything is missing."""
-    hour_angle, dec = erfa.ufunc.ae2hd(*np.radians([azimuth, altitude]), np.radians(site.latitude))
-    ra = _meridian(time, site) - hour_angle
-    for rows, astrometry in _by_day(np.where(np.isfinite(ra), time, np.nan)):
-        ra[rows], dec[rows] = erfa.aticq(ra[rows], dec[rows], astrometry)
-    return np.degrees(ra), np.where(np.isfinite(ra), np.degrees(dec), np.nan)
+    """Right ascension and declination at Unix `time`; NaN where anything is missing.
+
+    It works on unit vectors, which is several times faster than ERFA's routines for each event.
+    """
+    azimuth, altitude = np.radians([azimuth, altitude])
+    level, up = np.cos(altitude), np.sin(altitude)
+    north, east = level * np.cos(azimuth), level * np.sin(azimuth)
+    overhead, pole = _turned(up, north, np.radians(site.latitude))
+    vectors = np.array([*_turned(overhead, east, _meridian(time, site)), pole])
+    for rows, astrometry in _by_day(time):
+        # The Earth's velocity, in units of c, is the aberration to within 2 milliarcseconds.
+        apparent = np.einsum("ji,jn->in", astrometry["bpn"], vectors)
+        np.copyto(vectors, apparent - astrometry["v"][:, None], where=rows)
+    x, y, z = vectors
+    return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.sqrt(x * x + y * y)))
 
 
 @np.errstate(invalid="ignore")
@@ -41,9 +53,15 @@ def zenith_angle(ra: Floats, dec: Floats, time: Floats, site: Site) -> Floats:
     return 90 - np.degrees(altitude)
 
 
+def _turned(x: Floats, y: Floats, angle: Floats) -> tuple[Floats, Floats]:
+    cos, sin = np.cos(angle), np.sin(angle)
+    return x * cos - y * sin, x * sin + y * cos
+
+
 def _meridian(time: Floats, site: Site) -> Floats:
-    """The right ascension of date that is overhead, in radians."""
-    return erfa.ufunc.era00(UNIX_EPOCH_JD, time / DAY) + np.radians(site.longitude)
+    """The right ascension of date that is overhead, in radians. It is linear in the time."""
+    at_epoch = erfa.era00(UNIX_EPOCH_JD, 0.0) + np.radians(site.longitude)
+    return np.asarray(at_epoch + 2 * np.pi * TURNS_A_DAY / DAY * time)
 
 
 def _by_day(time: Floats) -> Iterator[tuple[Mask, Any]]:
