@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from astropy.io import fits
 
 from csea.arrays import Floats
 from flarewatch.config import Config
@@ -118,8 +119,8 @@ def _paired(tables: list[Hdu], n: int, n_lists: int, events: Hdu) -> Hdu:
 def _tables_in(path: Path) -> Tables:
     found: Tables = defaultdict(list)
     with open_fits(path) as hdus:
-        for hdu in hdus[1:]:
-            if hasattr(hdu, "columns"):
+        for hdu in hdus:
+            if isinstance(hdu, fits.BinTableHDU):
                 kind = kind_of(hdu)
                 found[kind].append(copy_table(hdu, EVENT_KEYS if kind == "events" else TABLE_KEYS))
     return found

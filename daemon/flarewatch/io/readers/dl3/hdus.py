@@ -1,10 +1,12 @@
 """Reading FITS tables, in the units that we ask for."""
 
+import re
 import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,9 @@ KINDS = {
 """The index's name for each kind of table, and the class or extension names that it goes by."""
 
 TIME_KEYS = ("MJDREFI", "MJDREFF", "MJDREF", "TIMESYS", "TIMEUNIT", "TIMEZERO")
+
+VARIABLE_LENGTH = r"\d*[PQ]"
+"""The TFORM of a column that only points to its values. GADF has none."""
 
 Header = dict[str, Any]
 
@@ -90,21 +95,42 @@ def open_fits(path: Path, whole: bool = True) -> Iterator[fits.HDUList]:
 
 
 def kind_of(hdu: Any) -> str | None:
-    names = [str(hdu.header.get(key)).upper() for key in ("EXTNAME", "HDUCLAS2", "HDUCLAS1")]
+    names = (str(hdu.header.get(key)).upper() for key in ("EXTNAME", "HDUCLAS2", "HDUCLAS1"))
     found = (kind for name in names for kind, known in KINDS.items() if name in known)
     return next(found, None) if isinstance(hdu, fits.BinTableHDU) else None
 
 
 def copy_header(hdu: Any, keys: tuple[str, ...]) -> Header:
     """Only the keywords that are used: parsing all of them is most of the cost of a small file."""
-    present = set(hdu.header).intersection(keys)
-    return {key: value for key in present if (value := hdu.header[key]) not in (None, "")}
+    header = hdu.header
+    return {
+        key: value for key in keys if key in header and (value := header[key]) not in (None, "")
+    }
 
 
-def copy_table(hdu: Any, keys: tuple[str, ...]) -> Hdu:
-    columns = hdu.columns
-    return Hdu(
-        copy_header(hdu, ("EXTNAME", *keys)),
-        {name.upper(): np.asarray(hdu.data[name]) for name in columns.names},
-        {column.name.upper(): (column.unit or "").strip() for column in columns},
-    )
+def copy_table(hdu: fits.BinTableHDU, keys: tuple[str, ...]) -> Hdu:
+    """The rows are taken as they are stored, since `hdu.data` costs as much as all the rest."""
+    header, place = hdu.header, hdu.fileinfo()
+    numbers = range(1, header["TFIELDS"] + 1)
+    dtype = _row_type(tuple((header[f"TFORM{n}"], header.get(f"TDIM{n}")) for n in numbers))
+    if dtype.itemsize != header["NAXIS1"]:
+        raise ValueError("a table's columns do not add up to the length of its rows")
+    place["file"].seek(place["datLoc"])
+    rows = np.frombuffer(place["file"].read(hdu.size), dtype, header["NAXIS2"])
+    table = Hdu(copy_header(hdu, ("EXTNAME", *keys)), {}, {})
+    for n in numbers:
+        name, column = str(header.get(f"TTYPE{n}", n)).upper(), rows[f"column{n}"]
+        scale, zero = header.get(f"TSCAL{n}", 1), header.get(f"TZERO{n}", 0)
+        if not re.match(VARIABLE_LENGTH, header[f"TFORM{n}"]):
+            table.columns[name] = (
+                column if (scale, zero) == (1, 0) else column * float(scale) + zero
+            )
+            table.units[name] = str(header.get(f"TUNIT{n}") or "").strip()
+    return table
+
+
+@lru_cache(maxsize=64)
+def _row_type(layout: tuple[tuple[str, str | None], ...]) -> np.dtype[Any]:
+    """From each column's TFORM and TDIM, which the runs of an archive share."""
+    columns = [fits.Column(f"column{n}", form, dim=dim) for n, (form, dim) in enumerate(layout, 1)]
+    return np.dtype(fits.ColDefs(columns).dtype.newbyteorder(">"))

@@ -132,7 +132,8 @@ def _from_known(hdu: Hdu, values: Floats, known: Mask, energies: Floats) -> Offs
     nodes, filled = np.mean(_energies(hdu), axis=0), known.any(axis=1)
     resampled = [
         table[:, bins] @ interpolation_weights(energies, nodes[bins]).T
-        for table, bins in zip(values[filled], known[filled], strict=True)
+        for table, bins in zip(values, known, strict=True)
+        if bins.any()
     ]
     return OffsetTable(_offsets(hdu)[filled], np.array(resampled))
 
@@ -164,29 +165,30 @@ def _migration(edisp: Hdu) -> OffsetTable:
     which of the two adds up to 1.
     """
     low, high = edisp.axis("MIGRA")
-    matrix = _values(edisp, "MATRIX", "", len(low)).clip(0)
-    as_sums = np.nan_to_num(matrix)
-    as_densities = as_sums * (high - low)[:, None]
-    filled = as_sums.any(axis=1)
+    matrix = _values(edisp, "MATRIX", "", len(low))
+    has_holes, matrix = np.isnan(matrix).any(axis=1), np.fmax(matrix, 0, out=matrix)
+    as_sums, as_densities = matrix.sum(axis=1), (high - low) @ matrix
+    filled = as_sums > 0
 
-    def misfit(probability: Floats) -> float:
-        return float(abs(np.median(probability.sum(axis=1)[filled]) - 1)) if filled.any() else 0
+    def usual(total: Floats) -> float:
+        return float(np.median(total[filled])) if filled.any() else 0.0
 
-    is_sums = misfit(as_sums) < min(misfit(as_densities), UNIT_SUM_TOLERANCE)
-    probability = as_sums if is_sums else as_densities
-    total = probability.sum(axis=1)
+    is_sums = abs(usual(as_sums) - 1) < min(abs(usual(as_densities) - 1), UNIT_SUM_TOLERANCE)
+    total = as_sums if is_sums else as_densities
+    if not is_sums:
+        matrix *= (high - low)[:, None]
     # A NaN may stand for zero, but not where part of the probability is missing with it.
-    complete = ~np.isnan(matrix).any(axis=1) | (
-        total > 0.99 * np.median(total[filled] if filled.any() else 0)
-    )
-    below = np.pad(probability.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))
+    complete = ~has_holes | (total > 0.99 * usual(total))
+    below = np.zeros((len(matrix), len(low) + 1, matrix.shape[2]))
+    np.cumsum(matrix, axis=1, out=below[:, 1:])
     below /= np.where(filled, total, 1)[:, None]
     table = _from_known(edisp, below, filled & complete, grid.CENTERS)
 
     migra = 10.0 ** (CELL_EDGES[:, None] - grid.CENTERS)
     place = np.interp(migra, np.append(low[0], high), np.arange(len(low) + 1))
-    bins, true = np.minimum(place.astype(int), len(low) - 1), np.arange(len(grid.CENTERS))
-    lower, upper = table.values[:, bins, true], table.values[:, bins + 1, true]
+    bins, true = np.minimum(place.astype(int), len(low) - 1), len(grid.CENTERS)
+    flat, index = table.values.reshape(len(table.offsets), -1), bins * true + np.arange(true)
+    lower, upper = flat.take(index, axis=1), flat.take(index + true, axis=1)
     cumulative = lower + (upper - lower) * (place - bins)
     return _compact(table.offsets, np.diff(cumulative, axis=1).clip(0))
 
