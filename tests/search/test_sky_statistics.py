@@ -41,9 +41,12 @@ def test_the_scan_is_the_shiryaev_roberts_recursion_in_each_pixel(n):
         now, peak = time[i], max(peak, expected.sum(axis=1).mean() / prior.sum())
     expected += 0.9 * (5 - now) * prior
 
-    sums = statistic @ searched, float(prior.sum())
+    shared = np.array([np.ones(len(STRENGTHS)), np.zeros(len(STRENGTHS)), statistic.sum(axis=1)])
     events, interval = (time, x, y, band, background), (0.0, 5.0, 4.5)
-    highest = scan.update(statistic, prior, *sums, events, interval, PSF.kernel, weights, 1e17)
+    highest = scan.update(
+        statistic, shared, prior, float(prior.sum()), events, interval, PSF.kernel, weights, 1e17
+    )
+    statistic = shared[0, :, None] * (statistic + shared[1, :, None] * prior)
     np.testing.assert_allclose(statistic, expected, rtol=0.02)  # three digits, at each rounding
     assert highest == pytest.approx(peak, rel=0.02)
 
@@ -95,8 +98,8 @@ def test_the_likelihood_at_a_known_source_has_a_mean_of_at_most_1_at_any_backgro
 
     def ratio(band=0, distance=9.0, counted=0.0, livetime=0.0):
         event = np.array([distance]), np.zeros(1), np.array([band]), np.array([counted])
-        mask = np.array([0.0, 0.0, 1.0])
-        return np.exp(known_source.log_likelihoods(stakes, event, mask, livetime, 1.0))
+        sources = np.array([[0.0, 0.0, 1.0]]), np.zeros(1), 0
+        return np.exp(known_source.log_likelihoods(tuple(stakes), event, livetime, *sources))
 
     def log_mean(signal):
         total = np.log(ratio(livetime=1.0))

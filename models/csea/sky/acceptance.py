@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csea.arrays import Floats, Integers, Mask
+from csea.arrays import Floats, Mask
 from csea.sky.pixels import BANDS, PIXEL, Pixels
 
 SLOPES = np.sinh(np.linspace(-2, 6, 41)) / 20
@@ -48,9 +48,9 @@ class Acceptance(NamedTuple):
     blocks: Floats
     shares: Floats
 
-    def density(self, pixels: Pixels, band: Integers, pixel: Integers) -> Floats:
-        ring, block = pixels.ring[pixel], pixels.block[pixel]
-        return np.asarray(self.rings[band, ring] * self.blocks[band, block])
+    def at(self, pixels: Pixels, pixel: int) -> Floats:
+        """The density of each band in one pixel."""
+        return np.asarray(self.rings[:, pixels.ring[pixel]] * self.blocks[:, pixels.block[pixel]])
 
     def over(self, areas: Floats) -> tuple[Acceptance, float]:
         """Adding up to 1 over other `counted_areas`, and the factor on the number of events."""
@@ -62,14 +62,14 @@ class Acceptance(NamedTuple):
     def map(self, pixels: Pixels) -> Floats:
         """The part of all events, of any band, that each pixel expects."""
         both = (self.rings.T * self.shares) @ self.blocks * PIXEL**2
-        return np.asarray(both[pixels.ring, pixels.block])
+        return np.asarray(both.take(pixels.ring_and_block))
 
 
 def counted_areas(pixels: Pixels, counted: Mask) -> Floats:
     """Square degrees of the `counted` pixels that each ring (rows) shares with each block."""
     blocks = pixels.blocks_across**2
-    both = (pixels.ring * blocks + pixels.block)[counted]
-    return np.bincount(both, minlength=pixels.half * blocks).reshape(-1, blocks) * PIXEL**2
+    areas = np.bincount(pixels.ring_and_block, counted * PIXEL**2, pixels.half * blocks)
+    return areas.reshape(-1, blocks)
 
 
 def fit_acceptance(

@@ -4,7 +4,7 @@ import numpy as np
 
 from csea import sphere
 from csea.arrays import Floats, Integers
-from csea.regression.scoring import compiled
+from csea.compiled import compiled
 from csea.sky.pixels import BAND_EDGES, BANDS, PIXEL
 
 UNIT = 0.0005
@@ -14,7 +14,8 @@ FARTHEST = 16.0
 
 _UNITS_IN_BAND = round((BAND_EDGES[1] - BAND_EDGES[0]) / UNIT)
 _LOWEST = round(BAND_EDGES[0] / UNIT)
-_project = compiled(sphere.project)
+
+project = compiled(sphere.project)
 
 
 @compiled
@@ -29,7 +30,7 @@ def pack(
     """Rows of x, y, log10 energy and cell. The frame's `centre` is projected about `anchor`."""
     rows = np.empty((4, len(ra)), np.int16)
     for event in range(len(ra)):
-        x, y = _project(ra[event], dec[event], anchor[0], anchor[1])
+        x, y = project(ra[event], dec[event], anchor[0], anchor[1])
         for row, value in enumerate((x - centre[0], y - centre[1], np.log10(energy[event]))):
             rows[row, event] = np.floor(min(max(value, -FARTHEST), FARTHEST) / UNIT)
         rows[3, event] = cell[event]
@@ -48,6 +49,24 @@ def place(rows: Integers, half: int) -> tuple[Floats, Floats, Integers, Integers
         row = min(max(round(y[event] / PIXEL), -half), half) + half
         pixel[event] = row * (2 * half + 1) + column
     return x, y, band, pixel
+
+
+@compiled
+def background(
+    band: Integers,
+    pixel: Integers,
+    rings: Floats,
+    blocks: Floats,
+    ring_of: Integers,
+    block_of: Integers,
+    factors: Floats,
+) -> Floats:
+    """The density of an `Acceptance` at each event, times the factor of its pixel."""
+    density = np.empty(len(band))
+    for event in range(len(band)):
+        b, p = band[event], pixel[event]
+        density[event] = rings[b, ring_of[p]] * blocks[b, block_of[p]] * factors[p]
+    return density
 
 
 def unpack(rows: Integers) -> tuple[Floats, Floats, Floats, Integers]:

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from csea.arrays import Floats, Integers
-from csea.regression.scoring import compiled
+from csea.compiled import compiled
+from csea.sky.sudden_halo import halo
 
 MARGIN = 1.1
 """The field's background model, interpolated to the source, may be this much too low."""
@@ -56,22 +57,27 @@ def choose_stakes(quiet: Floats, flares: Floats, background: Floats, field_rate:
 
 @compiled
 def log_likelihoods(
-    stakes: Stakes,
+    stakes: tuple[Floats, Floats, Floats],
     events: tuple[Floats, Floats, Integers, Floats],
-    mask: Floats,
     livetime: float,
-    halo: float,
+    masks: Floats,
+    brightness: Floats,
+    source: int,
 ) -> Floats:
     """ln L of each template.
 
     Args:
+        stakes: The fields of `Stakes`.
         events: The x, y and band of the field's events, and a value above 0 for each background
             event.
-        mask: The source's x and y, and the radius that its rings fill.
-        halo: The factor by which other sources raise the background here.
+        masks: Each known source's x and y, and the radius that its rings fill.
+        brightness: That of `csea.sky.sudden_halo`, by which the others raise the background.
+        source: Which of them is tested.
     """
+    on_events, on_background, on_signal = stakes
     x, y, bands, background = events
-    templates, n_bands = stakes.background.shape
+    mask, (templates, n_bands) = masks[source], on_background.shape
+    raised = halo(brightness, masks, mask[0], mask[1], source)
     in_field, result = np.zeros(n_bands), np.zeros(templates)
     for event in range(len(x)):
         band = bands[event]
@@ -82,12 +88,12 @@ def log_likelihoods(
             while RING_EDGES[ring + 1] <= distance:
                 ring += 1
             for k in range(templates):
-                scale = 1 + halo * stakes.background[k, band]
-                result[k] += np.log1p(stakes.events[k, band, ring] / scale)
+                scale = 1 + raised * on_background[k, band]
+                result[k] += np.log1p(on_events[k, band, ring] / scale)
     for k in range(templates):
         for band in range(n_bands):
-            scale = 1 + halo * stakes.background[k, band]
-            result[k] -= livetime * stakes.signal[k, band] / scale
+            scale = 1 + raised * on_background[k, band]
+            result[k] -= livetime * on_signal[k, band] / scale
             if in_field[band]:
                 result[k] -= in_field[band] * np.log(scale)
     return result

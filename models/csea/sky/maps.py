@@ -33,6 +33,7 @@ def in_squared_distance(
     within = ((np.arange(SUBPIXELS) + 0.5) / SUBPIXELS - 0.5) * PIXEL
     east, north = pixels.axis[column, None] + within - x, pixels.axis[row, None] + within - y
     squares = east[:, :, None] ** 2 + north[:, None, :] ** 2
-    index = (squares / step).astype(np.intp).ravel()
-    parts = np.repeat(maps[:, near], SUBPIXELS**2, axis=1) / SUBPIXELS**2
-    return np.array([np.bincount(index, part, bins)[:bins] for part in parts])
+    index = np.minimum(squares / step, bins).astype(np.intp).reshape(-1, SUBPIXELS**2)
+    index += (bins + 1) * np.arange(len(near))[:, None]
+    shares = np.bincount(index.ravel(), minlength=len(near) * (bins + 1)).reshape(-1, bins + 1)
+    return np.asarray(maps[:, near] @ shares[:, :bins] / SUBPIXELS**2)

@@ -58,6 +58,11 @@ class Pixels:
         along = np.arange(self.side) // PIXELS_IN_BLOCK
         return (along[:, None] * self.blocks_across + along).ravel()
 
+    @cached_property
+    def ring_and_block(self) -> Integers:
+        """Each pixel's place in a flattened table of rings by blocks."""
+        return self.ring * self.blocks_across**2 + self.block
+
     def distance(self, x: float, y: float) -> Floats:
         """Of each pixel's centre from a position."""
         return np.sqrt((self.axis - x) ** 2 + (self.axis[:, None] - y) ** 2).ravel()

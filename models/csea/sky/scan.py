@@ -10,14 +10,12 @@ where B is the density of that band's background. Given the band, this has a mea
 long as the true density stays below margin * B. No rate enters, so neither a jump of the rate nor
 of the spectrum can fool it. Chance thus brings the statistics' sum, over the priors' sum, to T at
 most once in T live seconds, which pays for every trial in place, onset and duration.
-
-Importing this module loads numba.
 """
 
 import numpy as np
 
 from csea.arrays import Floats, Integers
-from csea.regression.scoring import compiled
+from csea.compiled import compiled
 from csea.sky.pixels import PIXEL
 from csea.sky.psf import LONGEST_REACH, SQUARED_STEP
 from csea.sky.strengths import HIGHEST_EVIDENCE, MARGINS, STRENGTHS
@@ -32,13 +30,16 @@ DROPPED_BITS = 14
 
 
 @compiled
+def _rounded(value: float) -> float:
+    bits = np.float32(value).view(np.uint32) + np.uint32(1 << DROPPED_BITS - 1)
+    return np.uint32(bits & (2**32 - 2**DROPPED_BITS)).view(np.float32)  # type: ignore[return-value]
+
+
+@compiled
 def _settle(values: Floats, prior: Floats, scale: float, allowance: float) -> None:
     factor, added = np.float32(scale), np.float32(allowance * scale)
     for i in range(len(values)):
-        values[i] = values[i] * factor * np.float32(prior[i] > 0) + added * prior[i]
-    bits = values.view(np.uint32)
-    for i in range(len(bits)):
-        bits[i] = (bits[i] + np.uint32(1 << DROPPED_BITS - 1)) & np.uint32(2**32 - 2**DROPPED_BITS)
+        values[i] = _rounded(values[i] * factor + added * prior[i])
 
 
 @compiled
@@ -60,9 +61,9 @@ def _pixels_near(
 
 @compiled
 def update(
-    statistic: Floats,
+    stored: Floats,
+    shared: Floats,
     prior: Floats,
-    sums: Floats,
     prior_sum: float,
     events: tuple[Floats, Floats, Floats, Integers, Floats],
     interval: tuple[float, float, float],
@@ -70,14 +71,15 @@ def update(
     band_weights: Floats,
     threshold: float,
 ) -> float:
-    """Advances `statistic` in place by a few seconds, and returns the highest value of that ratio.
+    """Advances the statistics in place by a few seconds, and returns the peak of that ratio.
 
     Once above the threshold, it stops soon after the peak, so that it still shows the source.
 
     Args:
-        statistic: Shape (strengths, pixels), in single precision.
+        stored: Shape (strengths, pixels), in single precision; 0 where `prior` is.
+        shared: Rows of each strength's scale, allowance and sum of `stored`. A statistic is
+            scale * (stored + allowance * prior), so an event touches only the pixels near it.
         prior: Each pixel's allowance for a live second; 0 where it is not searched.
-        sums, prior_sum: Each strength's sum over the searched pixels, and the prior's.
         events: Their time, x, y, band and B. Those whose B is 0 are skipped.
         interval: Its start, stop and live time.
         kernel: `PointSpread.kernel`.
@@ -85,11 +87,7 @@ def update(
     """
     time, x, y, bands, background = events
     start, stop, livetime = interval
-    # What all pixels share is applied last: a statistic is scale * (stored + allowance * prior).
-    n = len(STRENGTHS)
-    scale, allowance, total = np.empty(n), np.empty(n), np.empty(n)
-    for k in range(n):
-        scale[k], allowance[k], total[k] = 1.0, 0.0, sums[k]
+    n, scale, allowance, total = len(STRENGTHS), shared[0], shared[1], shared[2]
     near, psf = np.empty(MOST_NEAR, np.uint32), np.empty(MOST_NEAR, np.float32)
     now = peak = 0.0
     for event in range(len(x)):
@@ -100,27 +98,25 @@ def update(
         mean = 0.0
         moment = min(max((time[event] - start) / (stop - start) * livetime, now), livetime)
         for k in range(n):
-            values = statistic[k]
             allowance[k] += (moment - now) / scale[k]
             strength = STRENGTHS[k] * band_weights[band]
-            stake, shared = np.float32(strength / background[event]), np.float32(allowance[k])
+            stake, allowed = np.float32(strength / background[event]), np.float32(allowance[k])
             gained = np.float32(0)
             for m in range(found):
-                gain = min(
-                    (values[near[m]] + shared * prior[near[m]]) * (stake * psf[m]), LARGEST_VALUE
-                )
-                values[near[m]] += gain
+                value = stored[k, near[m]]
+                gain = min((value + allowed * prior[near[m]]) * (stake * psf[m]), LARGEST_VALUE)
+                stored[k, near[m]] = _rounded(value + gain)
                 gained += gain
             total[k] += gained
             scale[k] /= 1 + MARGINS[k] * strength
             mean += scale[k] * (total[k] / prior_sum + allowance[k]) / n
             if scale[k] < SMALLEST_SCALE:
-                _settle(values, prior, scale[k], allowance[k])
+                _settle(stored[k], prior, scale[k], allowance[k])
                 total[k] = scale[k] * (total[k] + prior_sum * allowance[k])
                 scale[k], allowance[k] = 1.0, 0.0
         now, peak = moment, max(peak, mean)
         if peak >= HIGHEST_EVIDENCE or (peak >= threshold and mean < PAST_THE_PEAK * peak):
             break
     for k in range(n):
-        _settle(statistic[k], prior, scale[k], allowance[k] + (livetime - now) / scale[k])
+        allowance[k] += (livetime - now) / scale[k]
     return peak

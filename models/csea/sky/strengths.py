@@ -1,4 +1,4 @@
-"""The sources that `csea.sky.scan` looks for, and its limits. They need no numba."""
+"""The sources that `csea.sky.scan` looks for, and its limits."""
 
 import numpy as np
 

@@ -30,7 +30,7 @@ def clear_areas(excluded: Circles) -> Floats:
     return (clear * abs(_SAMPLE)).mean(axis=(1, 2)) * 2 * np.pi * RING_WIDTH
 
 
-class RadialAcceptance(Struct):
+class RadialAcceptance(Struct, dict=True):
     """Background events and their exposure, in rings about the pointing.
 
     Attributes:
@@ -42,12 +42,14 @@ class RadialAcceptance(Struct):
     running: Floats = field(default_factory=lambda: np.zeros((2, RINGS)))
     profile: Floats = field(default_factory=lambda: np.zeros((2, RINGS)))
 
-    def update(self, counts: Floats, exposure: Floats) -> bool:
-        """Take one slice's events away from all sources, and say whether `profile` is new."""
-        self.running = self.running + np.array([counts, exposure])
-        renewed = bool(self.running[0].sum() > REFINEMENT * self.profile[0].sum())
+    def __post_init__(self) -> None:
+        self._in_profile = float(self.profile[0].sum())
+
+    def renew(self, events: float) -> bool:
+        """Now that `running` holds so many events. Says whether `profile` is new."""
+        renewed = events > REFINEMENT * self._in_profile
         if renewed:
-            self.profile = self.running
+            self.profile, self._in_profile = self.running.copy(), events
         return renewed
 
     def slope(self, nearest: float, farthest: float) -> float:

@@ -14,6 +14,7 @@ from flarewatch.data.field import ON_RADIUS, FieldResponse
 from flarewatch.engine.conditions import USUAL_OFFSET, Conditions
 from flarewatch.engine.dataset import OnOffDataset
 from flarewatch.engine.field.acceptance import RadialAcceptance
+from flarewatch.engine.field.counting import in_regions
 from flarewatch.engine.field.regions import (
     MOST_REFLECTED,
     RING_WIDTH,
@@ -106,44 +107,43 @@ class Apertures:
     Attributes:
         centers: Of each one's ON circle, then of its reflected circles; NaN for none.
         radii: Of those circles, in each bin of a cut that depends on the energy.
+        cut_edges: The energies between those bins, in TeV.
+        spans: The least and the greatest offset of each one's OFF circles.
         rings: The inner radius and the area ratio of each one's ring; 0 for none.
         sources, exclusions: The centres of the field's sources, and their radii for each ring.
     """
 
     def __init__(self, each: list[Aperture], view: FieldView, sources: Places) -> None:
         self.each, self.sources = each, sources
-        self._cut = view.response if view.response and view.response.rad_max else None
-        bins = len(self._cut.rad_max_edges) + 1 if self._cut else 1
+        cut = view.response.rad_max if view.response else None
+        self.cut_edges = 10 ** np.array(view.response.rad_max_edges if view.response else (), float)
+        bins = len(self.cut_edges) + 1
         self.centers = np.full((len(each), 1 + MOST_REFLECTED), np.nan, complex)
         self.radii, self.rings = np.zeros((len(each), bins)), np.zeros((len(each), 2))
+        self.spans = np.zeros((len(each), 2))
         self.exclusions = np.zeros((len(each), len(sources)))
         self.alpha = np.array([aperture.off.alpha for aperture in each], float)
         for n, aperture in enumerate(each):
             self.centers[n, 0], self.radii[n], off = aperture.place, aperture.radius, aperture.off
-            if self._cut and self._cut.rad_max:
-                self.radii[n] = self._cut.rad_max.nearest(_nominal(aperture.place))
+            if cut is not None:
+                self.radii[n] = cut.nearest(_nominal(aperture.place))
             if isinstance(off, ReflectedRegions):
                 self.centers[n, 1 : 1 + len(off.centers)] = off.centers
+                self.spans[n] = abs(off.centers).min(), abs(off.centers).max()
             else:
                 self.rings[n], self.exclusions[n] = (off.inner, off.area_ratio), off.excluded.radii
         self._usable_under: Conditions | None = None
 
     def count(self, step: Slice, places: Places) -> Counted:
-        from flarewatch.engine.field.counting import in_regions
-
         sky, conditions = step.sky, step.dataset.conditions
         assert sky is not None
         if conditions is not self._usable_under:
             usable = [(aperture.conditions or conditions).usable for aperture in self.each]
             self._usable = np.array(usable, bool).reshape(-1, len(conditions.usable))
             self._usable_under = conditions
-        cell = sky.cell.astype(np.intp, copy=False)
-        cut_bin = np.zeros(len(cell), np.intp)
-        if self._cut is not None:
-            cut_bin = np.searchsorted(self._cut.rad_max_edges, np.log10(sky.energy), side="right")
-        regions = self.centers, self.radii, self.rings, self.sources, self.exclusions
         classes, counts, totals = in_regions(
-            places, cell, cut_bin, *regions, self._usable, self.alpha
+            *(places, sky.cell, sky.energy, self.cut_edges, self.centers, self.radii, self.spans),
+            *(self.rings, self.sources, self.exclusions, self._usable, self.alpha),
         )
         return Counted(classes, counts, totals.tolist())
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from csea.arrays import Floats
 from flarewatch.engine.conditions import USUAL_OFFSET
-from flarewatch.engine.field.acceptance import RING_WIDTH, RINGS, RadialAcceptance, clear_areas
+from flarewatch.engine.field.acceptance import RadialAcceptance, clear_areas
 from flarewatch.engine.field.aperture import Aperture, Apertures, on_radius
+from flarewatch.engine.field.counting import about_pointing, in_rings
 from flarewatch.engine.field.regions import Circles, Places
 from flarewatch.engine.field.view import SOURCE_CLEARANCE, FieldSettings, FieldSource, FieldView
 from flarewatch.engine.steps import SkyEvents, Slice
@@ -38,19 +38,21 @@ class FieldGeometry:
         self._clear_areas = clear_areas(self.excluded)
         self._safe = view.response.safe_cells(USUAL_OFFSET) if view.response else None
 
-    def places(self, sky: SkyEvents) -> Places:
-        x, y = self.view.project(sky.ra, sky.dec)
-        return x + 1j * y
+    def places(self, sky: SkyEvents) -> tuple[Places, bool]:
+        """Those of the events, and whether most of them lie too far out to be from this field."""
+        places, beyond = about_pointing(sky.ra, sky.dec, *self.view.pointing)
+        return places, 2 * beyond > len(places)
 
-    def background(self, step: Slice, places: Places) -> tuple[Floats, Floats]:
-        """Each ring's usable events away from all sources, and its exposure."""
-        from flarewatch.engine.field.counting import in_rings
-
+    def add_background(self, step: Slice, places: Places, acceptance: RadialAcceptance) -> None:
+        """Add the usable events away from all sources. A new profile calls for new apertures."""
         assert step.sky is not None
         trusted = step.dataset.conditions.usable if self._safe is None else self._safe
-        circles = self.excluded.centers, self.excluded.radii
-        counts = in_rings(places, trusted[step.sky.cell], *circles, RING_WIDTH, RINGS)
-        return counts, self._clear_areas * step.new.livetime
+        clear = self.excluded.centers, self.excluded.radii, self._clear_areas
+        events = in_rings(
+            places, step.sky.cell, trusted, *clear, float(step.new.livetime), acceptance.running
+        )
+        if acceptance.renew(events):
+            self.apertures = None
 
     def place_apertures(
         self, settings: FieldSettings, step: Slice, acceptance: RadialAcceptance, error: float

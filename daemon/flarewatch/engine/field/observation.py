@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import replace
 
-import numpy as np
 from msgspec import Struct, field, structs
 
 from flarewatch.data.field import Position
@@ -16,7 +15,6 @@ from flarewatch.engine.field.pointing import PointingEstimate
 from flarewatch.engine.field.regions import OFF, ON, OUTSIDE, UNSAFE, Places
 from flarewatch.engine.field.search import FieldSearch, Find
 from flarewatch.engine.field.view import (
-    LARGEST_FIELD,
     FieldSettings,
     FieldSource,
     FieldView,
@@ -103,13 +101,13 @@ class FieldObservation(Struct, dict=True):
             self._estimate_pointing(self.geometry(settings, step.announcement, found), step.sky)
         if (geometry := self.geometry(settings, step.announcement, found)) is None:
             return None
-        if len(places := geometry.places(step.sky)):  # An empty slice is like the one before it.
-            self.mispointed = 2 * int(np.count_nonzero(abs(places) > LARGEST_FIELD)) > len(places)
+        places, mispointed = geometry.places(step.sky)
+        if len(places):  # An empty slice is like the one before it.
+            self.mispointed = mispointed
         if self.mispointed:
             self.problem, self.quality, geometry.apertures = MISPOINTED, [MISPOINTED], None
             return None
-        if self.acceptance.update(*geometry.background(step, places)):
-            geometry.apertures = None
+        geometry.add_background(step, places, self.acceptance)
         return geometry, places
 
     def cut(
@@ -134,7 +132,7 @@ class FieldObservation(Struct, dict=True):
                 made = self._own_steps(settings, aperture, step, counted, n, likelihood)
             else:
                 since = _since_onset(step, find)
-                whole = apertures.count(since, geometry.places(find.events))
+                whole = apertures.count(since, geometry.places(find.events)[0])
                 *made, piece = self._own_steps(settings, aperture, since, whole, n)
                 assert isinstance(piece, steps.Slice)
                 found = _announcement(settings, find, step.dataset.stop)
@@ -178,7 +176,7 @@ class FieldObservation(Struct, dict=True):
 
     def _estimate_pointing(self, geometry: FieldGeometry | None, sky: steps.SkyEvents) -> None:
         """Sources are left out of the estimate, or a flare would pull it towards itself."""
-        kept = slice(None) if geometry is None else geometry.cores.outside(geometry.places(sky))
+        kept = slice(None) if geometry is None else geometry.cores.outside(geometry.places(sky)[0])
         if self.estimate.update(sky.ra[kept], sky.dec[kept]):
             self.acceptance = RadialAcceptance()
 

@@ -106,7 +106,7 @@ class FieldView:
 def announced_pointing(run: RunStart | None) -> Position | None:
     if run is None or run.pointing_ra is None or run.pointing_dec is None:
         return None
-    return Position(run.pointing_ra, run.pointing_dec)
+    return Position(float(run.pointing_ra), float(run.pointing_dec))
 
 
 def target_source(settings: FieldSettings, name: str, run: RunStart | None) -> FieldSource | None:

@@ -4,7 +4,7 @@ Each commit writes it, so its arrays are compressed. All of it is disposable: a 
 afresh loses only the evidence that has not yet led to a find.
 """
 
-import zlib
+from compression import zstd
 from typing import Any
 
 import msgspec
@@ -15,7 +15,7 @@ from csea.sky.strengths import STRENGTHS
 from flarewatch.engine.field.search import FieldSearch
 from flarewatch.engine.state.codec import Codec, Disposable, Stored
 
-ALGORITHM = f"pixel scan 1, {len(STRENGTHS)} strengths, {BANDS} bands, {PIXEL} deg"
+ALGORITHM = f"pixel scan 2, {len(STRENGTHS)} strengths, {BANDS} bands, {PIXEL} deg"
 
 
 class State(Stored):
@@ -24,13 +24,13 @@ class State(Stored):
 
 def save(search: FieldSearch, codec: Codec) -> State:
     plain = msgspec.msgpack.encode(search, enc_hook=_to_planes)
-    return State(Disposable(ALGORITHM, zlib.compress(plain, 1)))
+    return State(Disposable(ALGORITHM, zstd.compress(plain, 1)))
 
 
 def load(state: State, codec: Codec) -> FieldSearch:
     if state.search.algorithm != ALGORITHM:
         return FieldSearch()
-    plain = zlib.decompress(state.search.data)
+    plain = zstd.decompress(state.search.data)
     return msgspec.msgpack.decode(plain, type=FieldSearch, dec_hook=_from_planes)
 
 

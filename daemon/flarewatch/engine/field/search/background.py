@@ -8,6 +8,7 @@ from msgspec import Struct
 from csea.arrays import Floats, Integers, Mask
 from csea.sky.acceptance import counted_areas, fit_acceptance
 from csea.sky.coverage import covered
+from csea.sky.events import background
 from csea.sky.halo import lasting_halo
 from csea.sky.pixels import BANDS, PIXEL, Pixels
 from flarewatch.engine.field.search.layout import Layout
@@ -106,8 +107,17 @@ class BackgroundModel:
 
     def at(self, events: Placed) -> Floats:
         """The part of its band's events per square degree where each event is; 0 if not counted."""
-        density = self.acceptance.density(self.layout.pixels, events.band, events.pixel)
-        return np.asarray(density * self.factors[events.pixel])
+        fit, pixels = self.acceptance, self.layout.pixels
+        density: Floats = background(
+            events.band,
+            events.pixel,
+            fit.rings,
+            fit.blocks,
+            pixels.ring,
+            pixels.block,
+            self.factors,
+        )
+        return density
 
     def expected(self, counts: Integers) -> Floats:
         """The background in each pixel of a map of counts."""

@@ -50,7 +50,8 @@ def make_find(
     There is no source if the evidence comes from events that repeat a direction exactly, as the
     placeholders of a failed reconstruction do.
     """
-    layout, ratios = model.layout, evidence.statistic.sum(axis=0, dtype=float)
+    layout, statistic = model.layout, evidence.settled()
+    ratios = statistic.sum(axis=0, dtype=float)
     where = localisation.from_statistic(layout.pixels, ratios)
     events = x, y, band, _ = placed(slices, layout.pixels)
     background, r68 = model.at(events), layout.psf.radius(0.68)[band]
@@ -70,7 +71,7 @@ def make_find(
     onset = start = min(s.start for s in slices)
     if began_earlier:
         best = int(ratios.argmax())
-        strength = STRENGTHS[evidence.statistic[:, best].argmax()]
+        strength = STRENGTHS[statistic[:, best].argmax()]
         density = max(model.shares[best] / PIXEL**2, 1e-6)
         per_event = localisation.gain_per_event(strength, float(np.median(r68)), density)
         onset = max(start - (whole - gain) / (per_event * model.rate), evidence.start)

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from csea import grid
-from csea.arrays import Floats
+from csea.arrays import Floats, Mask
 from csea.sky.halo import surroundings
 from csea.sky.pixels import BAND_EDGES, BANDS, PIXEL, Pixels, in_bands, pixels_within
 from csea.sky.psf import PointSpread, king_containment
@@ -95,7 +95,6 @@ class Layout:
         counted: The pixels of the disc outside the masks. Their events are taken as background,
             and they are searched.
         modelled: Those of them from which the background is learned.
-        prior: Each pixel's relative share of the false alarms.
     """
 
     def __init__(self, view: FieldView, frame: Frame, on_radius: float | None) -> None:
@@ -115,11 +114,14 @@ class Layout:
         for around in self.surroundings:
             self.modelled[around.pixels[around.ring <= UNMODELLED_RINGS]] = False
             self.counted[around.pixels[around.ring == 0]] = False
-        offsets = self.pixels.distance(0.0, 0.0) / (frame.half * PIXEL)
-        prior = self.counted * EDGE_PRIOR ** (offsets**2)
-        self.prior = prior.astype(np.float32)
-        self.prior_sum = float(prior.sum())
-        self.searched = self.counted.astype(np.float32)
+        self.prior = prior(self.pixels, self.counted)
+        self.prior_sum = float(self.prior.sum(dtype=float))
+
+
+def prior(pixels: Pixels, searched: Mask) -> Floats:
+    """Each pixel's relative share of the false alarms."""
+    offsets = pixels.distance(0.0, 0.0) / (pixels.half * PIXEL)
+    return (searched * np.exp(np.log(EDGE_PRIOR) * offsets**2)).astype(np.float32)
 
 
 def band_containment(response: FieldResponse, offset: float) -> tuple[Floats, Floats]:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csea import sky
 from csea.arrays import Floats
-from csea.sky.pixels import BANDS, in_bands
+from csea.sky import known_source
+from csea.sky.pixels import in_bands
 from csea.sky.psf import PointSpread
 from flarewatch.data.field import PSF_RADII
 from flarewatch.engine.field.search.background import BackgroundModel
@@ -52,26 +52,25 @@ class SourceResponse:
         tolerance = np.where(response.safe_cells(offset), 1.0, UNSAFE_TOLERANCE)
         self.matrix, self.tolerated = in_bands(matrix), in_bands(matrix * tolerance[:, None])
         rates, within = band_containment(response, offset)
-        self.edges = radius * sky.known_source.RING_EDGES
+        edges = radius * known_source.RING_EDGES
         psf = PointSpread(PSF_RADII, within / (rates[:, None] + 1e-300))
-        self.in_rings = np.diff(psf.within(self.edges))
-        self.number, self.pixel = number, layout.pixels.index(x, y)
+        self.in_rings = np.diff(psf.within(edges))
+        self.areas = np.pi * np.diff(edges**2)
+        self.number, self.pixel = number, int(layout.pixels.index(x, y))
         self._chosen_for: tuple[object, ...] = (None, None, None)
 
-    def stakes(
-        self, model: BackgroundModel, quiet: Floats, flares: Floats
-    ) -> sky.known_source.Stakes:
+    def stakes(self, model: BackgroundModel, quiet: Floats, flares: Floats) -> tuple[Floats, ...]:
+        """A plain tuple, which compiled code takes much faster than a named one."""
         old = self._chosen_for
         if model is not old[0] or quiet is not old[1] or flares is not old[2]:
-            fit = model.acceptance
-            density = fit.density(model.layout.pixels, np.arange(BANDS), self.pixel)
-            self._chosen_for = model, quiet, flares
-            self._stakes = sky.known_source.choose_stakes(
+            fit, self._chosen_for = model.acceptance, (model, quiet, flares)
+            stakes = known_source.choose_stakes(
                 (self.tolerated @ quiet)[:, None] * self.in_rings,
                 (flares @ self.matrix.T)[:, :, None] * self.in_rings,
-                np.outer(density, np.pi * np.diff(self.edges**2)),
+                fit.at(model.layout.pixels, self.pixel)[:, None] * self.areas,
                 model.rate * fit.shares,
             )
+            self._stakes = tuple(stakes)
         return self._stakes
 
 
@@ -83,12 +82,9 @@ class SourceLikelihood(NamedTuple):
 
     def log_likelihoods(self, quiet: Floats, flares: Floats) -> Floats:
         model, (x, y, band, _), background, brightness, livetime = self.searched
-        masks, number = model.layout.masks, self.response.number
-        gains: Floats = sky.known_source.log_likelihoods(
+        gains: Floats = known_source.log_likelihoods(
             self.response.stakes(model, quiet, flares),
             (x, y, band, background),
-            masks[number],
-            livetime,
-            sky.sudden_halo.halo_of_others(brightness, masks, number),
+            *(livetime, model.layout.masks, brightness, self.response.number),
         )
         return gains

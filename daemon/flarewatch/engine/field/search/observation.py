@@ -5,18 +5,18 @@ import math
 import numpy as np
 from msgspec import Struct, field
 
-from csea import sky
+from csea.arrays import Floats
+from csea.sky import scan
 from csea.sky.strengths import HIGHEST_EVIDENCE
+from csea.sky.sudden_halo import add_halos
 from flarewatch.engine.field.search.background import BackgroundCounts, BackgroundModel
 from flarewatch.engine.field.search.evidence import Evidence
 from flarewatch.engine.field.search.find import Find, make_find
 from flarewatch.engine.field.search.layout import Layout
 from flarewatch.engine.field.search.likelihood import Searched, SourceLikelihood, SourceResponse
-from flarewatch.engine.field.search.recent import PackedSlice, RecentEvents, placed
+from flarewatch.engine.field.search.recent import PackedSlice, RecentEvents
 from flarewatch.engine.field.view import FieldSettings, FieldSource, FieldView
 from flarewatch.engine.steps import Slice
-
-HALO_MEMORY = 30.0  # live seconds
 
 REPOINTED = 0.15
 """Degrees. If the pointing moves farther from a frame's centre, the background is learned anew."""
@@ -26,13 +26,15 @@ class ObservationSearch(Struct, dict=True):
     """One observation's background and evidence.
 
     Attributes:
-        rims: For each known source, its recent weighted counts and their expectation.
+        masked: The names of the known sources.
+        in_masks: For each, a row of its recent weighted counts and their expectation.
     """
 
     evidence: Evidence
     counts: BackgroundCounts
     recent: RecentEvents = field(default_factory=RecentEvents)
-    rims: dict[str, list[float]] = {}
+    masked: list[str] = []
+    in_masks: Floats = field(default_factory=lambda: np.zeros((0, 2)))
 
     def __post_init__(self) -> None:
         self._layout: Layout | None = None
@@ -51,6 +53,10 @@ class ObservationSearch(Struct, dict=True):
             on_radius = settings.analysis.selection.on_radius
             self._layout, self._fitted = Layout(view, self.evidence.frame, on_radius), False
             self._responses = {}
+            self.evidence.confine(self._layout.counted)
+            rows = dict(zip(self.masked, self.in_masks.tolist(), strict=True))
+            self.masked = [source.name for source in self._layout.sources]
+            self.in_masks = np.reshape([rows.get(n, [0.0, 0.0]) for n in self.masked], (-1, 2))
         return self._layout
 
     def model(self, layout: Layout) -> BackgroundModel | None:
@@ -78,21 +84,18 @@ class ObservationSearch(Struct, dict=True):
             self._latest = None
             return None
 
-        events = x, y, band, _ = placed([piece], layout.pixels)
-        background, names = model.at(events), [source.name for source in layout.sources]
-        rims = np.array([self.rims.get(name, (0.0, 0.0)) for name in names]).reshape(-1, 2)
-        rims *= math.exp(-piece.livetime / HALO_MEMORY)
-        brightness = sky.sudden_halo.add_halos(
-            background, x, y, layout.masks, model.rim_shares, rims
+        events = x, y, band, _ = piece.placed(layout.pixels)
+        background = model.at(events)
+        brightness = add_halos(
+            background, x, y, layout.masks, model.rim_shares, self.in_masks, piece.livetime
         )
-        self.rims = dict(zip(names, rims.tolist(), strict=True))
         self._latest = Searched(model, events, background, brightness, piece.livetime)
 
         threshold = min(threshold, HIGHEST_EVIDENCE)
-        highest = sky.scan.update(
+        highest = scan.update(
             evidence.statistic,
+            evidence.shared,
             layout.prior,
-            evidence.statistic @ layout.searched,
             layout.prior_sum,
             (step.sky.time, x, y, band, background),
             (piece.start, piece.stop, piece.livetime),

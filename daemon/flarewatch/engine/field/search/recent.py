@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from csea import sky
 from csea.arrays import Floats, Integers
+from csea.sky.events import pack, place, unpack
 from csea.sky.pixels import Pixels
 from flarewatch.engine.field.search.layout import Frame
 from flarewatch.engine.steps import SkyEvents, Slice
@@ -37,17 +37,20 @@ class PackedSlice(Struct, frozen=True):
     def of(cls, step: Slice, frame: Frame) -> PackedSlice:
         events, dataset = step.sky, step.dataset
         assert events is not None
-        rows = sky.events.pack(
+        rows = pack(
             events.ra, events.dec, events.energy, events.cell, (*frame.anchor,), frame.centre
         )
-        return cls(dataset.start, dataset.stop, dataset.livetime, rows)
+        return cls(float(dataset.start), float(dataset.stop), float(dataset.livetime), rows)
+
+    def placed(self, pixels: Pixels) -> Placed:
+        return Placed(*place(self.rows, pixels.half))
 
     def __len__(self) -> int:
         return int(self.rows.shape[1])
 
 
 def placed(slices: Sequence[PackedSlice], pixels: Pixels) -> Placed:
-    return Placed(*sky.events.place(_joined(slices), pixels.half))
+    return Placed(*place(_joined(slices), pixels.half))
 
 
 def _joined(slices: Sequence[PackedSlice]) -> Integers:
@@ -56,7 +59,7 @@ def _joined(slices: Sequence[PackedSlice]) -> Integers:
 
 def unpacked(slices: Sequence[PackedSlice], frame: Frame) -> SkyEvents:
     """Each event gets the middle of its slice as its time."""
-    x, y, energy, cell = sky.events.unpack(_joined(slices))
+    x, y, energy, cell = unpack(_joined(slices))
     time = np.repeat([(piece.start + piece.stop) / 2 for piece in slices], list(map(len, slices)))
     return SkyEvents(time, *frame.unproject(x, y), energy, cell)
 
