@@ -41,8 +41,10 @@ class Amplitude(NamedTuple):
             log_error: Of the factor that turns events into the wanted flux. The limit allows for
                 it, and is then in events at that factor's central value.
         """
-        median, limit = self._quantile(0.5), self._quantile(CONFIDENCE)
-        widening = _NORMAL.inv_cdf(CONFIDENCE) * log_error
+        limit = self._quantile(CONFIDENCE)
+        if not log_error:
+            return self.unit * limit
+        median, widening = self._quantile(0.5), _NORMAL.inv_cdf(CONFIDENCE) * log_error
         return self.unit * median * math.exp(math.hypot(math.log(limit / median), widening))
 
     def _quantile(self, probability: float) -> float:
@@ -66,10 +68,10 @@ def fit_amplitude(counts: Counts, signal: Floats) -> Amplitude:
     shares, noise = signal / signal.sum(), counts.noise
     weights = shares / ((1 + 2 * counts.excess_error) * shares + noise + 1e-30)
     squares = weights * weights
-    per_event, scatter = float(weights @ shares), float(squares @ shares)
+    per_event, scatter = float(weights.dot(shares)), float(squares.dot(shares))
     one_count = scatter / per_event
     return Amplitude(
-        float(weights @ counts.excess) / one_count,
-        float(squares @ noise) / one_count**2,
+        float(weights.dot(counts.excess)) / one_count,
+        float(squares.dot(noise)) / one_count**2,
         one_count / per_event,
     )

@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
 from csea.arrays import Floats
+from csea.compiled import compiled
 
-_NEIGHBOURS = np.exp(-0.5 * (np.arange(-12, 13) / 4) ** 2)
+_REACH = 12  # cells
+_NEIGHBOURS = np.exp(-0.5 * (np.arange(-_REACH, _REACH + 1) / 4) ** 2)
+_NEIGHBOURS_BEFORE = np.concatenate([[0], _NEIGHBOURS.cumsum()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,27 +54,32 @@ class Counts:
         if not background:
             return np.zeros(len(self.on))
         alpha = float(np.add.reduce(self.background_variance, axis=None)) / background or 1.0
-        variance = np.asarray(self.background + self.background_variance)
-        return borrow_from_neighbours(variance, one_event=alpha * (1 + alpha))
+        variance = np.add(self.background, self.background_variance, dtype=float)
+        return borrow_from_neighbours(variance, alpha * (1 + alpha))
 
 
-def borrow_from_neighbours(counts: Floats, one_event: float = 1.0) -> Floats:
+@compiled
+def borrow_from_neighbours(counts: Floats, one_event: float) -> Floats:
     """Estimate each cell's mean: its own count where that is large, else its neighbours'.
 
     The neighbours act as a gamma prior worth ten events. No cell is left at zero, since an
     empty OFF cell does not prove that there is no background.
     """
-    nearby = np.correlate(counts, _NEIGHBOURS, "full")[12:-12]
-    nearby /= _reach(len(counts), int((counts > 0).argmax()))
-    nearby += 0.3 * one_event / len(counts)
-    return nearby * (counts + 10 * one_event) / (nearby + 10 * one_event)
-
-
-@lru_cache(maxsize=256)
-def _reach(cells: int, threshold: int) -> Floats:
-    """The weight of each cell's neighbours that lie above the threshold."""
-    reach = np.convolve(np.arange(cells) >= threshold, _NEIGHBOURS)[12:-12]
-    return np.maximum(reach, _NEIGHBOURS.sum() / 2)
+    cells, means, threshold = len(counts), np.zeros(len(counts)), -1
+    for cell in range(cells):
+        if counts[cell] > 0:
+            threshold = cell if threshold < 0 else threshold
+            for near in range(max(cell - _REACH, 0), min(cell + _REACH + 1, cells)):
+                means[near] += counts[cell] * _NEIGHBOURS[near - cell + _REACH]
+    for cell in range(cells):
+        # Only neighbours above the threshold could have had events.
+        first = min(max(max(threshold, 0) - cell + _REACH, 0), len(_NEIGHBOURS))
+        weight = (
+            _NEIGHBOURS_BEFORE[min(cells - cell, _REACH + 1) + _REACH] - _NEIGHBOURS_BEFORE[first]
+        )
+        nearby = means[cell] / max(weight, _NEIGHBOURS_BEFORE[-1] / 2) + 0.3 * one_event / cells
+        means[cell] = nearby * (counts[cell] + 10 * one_event) / (nearby + 10 * one_event)
+    return means
 
 
 def li_ma_significance(n_on: float, n_off: float, alpha: float) -> float:

@@ -4,47 +4,42 @@ The threshold of a Cherenkov telescope moves with the zenith angle, so both wind
 under one response: at each energy, the smaller of their two acceptances.
 """
 
-from dataclasses import dataclass
+import math
 from functools import cache
 
 import numpy as np
 
 from csea import grid
 from csea.arrays import Floats, Mask
+from csea.compiled import compiled
 from csea.counts import Counts
 from csea.distances import emd_and_ks
 from csea.folding import TINY
 from csea.likelihood import fit_smooth
-from csea.response import RESPONSE_ERROR, Response, exposure
+from csea.linear import sweep
+from csea.response import RESPONSE_ERROR
+from csea.sample import Sample as Sample
 
 Curve = tuple[Floats, Floats]
 """log10 energies, and the density there."""
 
 MODES = 6
 STRETCHES = (1, 1, 1, 1, 1, 1), (1, 1, 1, 1.2, 1.5, 3), (1, 1, 1.3, 2, 3, 4), (1, 1, 1, 1.3, 2, 8)
-TILTS = np.geomspace(0.02, 1, 24)  # among which the Chernoff bound is optimised
+TILTS = np.geomspace(1, 0.02, 24)  # among which the Chernoff bound is optimised
 SKY_CHANGED = 9.35  # chi-square of three degrees of freedom, at 2.5%
 
+FREE = MODES + 2
+"""Parameters that are free under the null: the common shape, and each sample's brightness."""
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """One window's data. `response` is an exposure: it maps flux to counts."""
-
-    response: Response
-    counts: Counts
-    livetime: float
-
-    @classmethod
-    def of(cls, parts: list[tuple[Response, float]], counts: Counts, livetime: float) -> Sample:
-        """From the live seconds under each response."""
-        return cls(exposure(parts), counts, livetime)
+_WAVES = np.pi * np.arange(1, MODES)[:, None]
+_DAMPING = 0.05 * np.arange(MODES) ** 2.0
 
 
 def distances(a: Sample, b: Sample, curves: tuple[Curve, Curve]) -> tuple[float, float]:
     """EMD (in log10 E) and KS between the samples' densities under the common response."""
     (first, _), (second, _) = curves
     edges = first[0] - 1e-9, second[0] - 1e-9  # keep hard edges hard
-    x = np.sort(np.concatenate([first, second, edges]))
+    x = np.sort(np.concatenate([first, second, edges]), kind="stable")
     f, g = (
         np.interp(x, *curve, left=0, right=0) * np.interp(x, grid.CENTERS, kept) + TINY
         for curve, kept in zip(curves, _common_share(a, b), strict=True)
@@ -66,102 +61,106 @@ def p_values(
         detected: Each sample's unfolded gamma rays per true bin, if they are at hand.
     """
     if detected is None:
-        first, second = (fit_smooth(s.response, s.counts).detected_everywhere() for s in (a, b))
+        fits = (fit_smooth(s.per_second, s.counts, livetime=s.livetime) for s in (a, b))
+        first, second = (fit.detected_everywhere() for fit in fits)
         detected = first, second
-    common = np.minimum(a.response.acceptance / a.livetime, b.response.acceptance / b.livetime)
-    exposures = np.array([a.response.acceptance, b.response.acceptance]) + TINY
+    acceptance = np.array([a.per_second.acceptance, b.per_second.acceptance])
+    common = np.minimum(acceptance[0], acceptance[1])
+    acceptance += TINY
     # Each is as bright as the energies that both see suggest, and counts where it is sensitive.
-    brightness = (np.array(detected) / exposures) @ common + TINY
-    flux = (detected[0] + detected[1]) / (brightness @ exposures)
-    seen = np.flatnonzero(flux)
+    brightness = (detected / acceptance).dot(common) + TINY
+    flux = (detected[0] + detected[1]) / brightness.dot(acceptance)
+    seen = flux.nonzero()[0]
     support = slice(seen[0], seen[-1] + 1)
     density = (flux * common)[support] + TINY
     density /= density.sum()
     modes = _shape_modes(grid.CENTERS[support], density)
-    z, root = _score_of_change(a, b, flux, support, modes)
+    score, information = _score_of_change(a, b, support, modes * flux[support])
 
     # Unfolding amplifies the noise of short waves, so they are damped, as the spline damps them.
-    information = root @ root.T
-    damping = 0.05 * information[0, 0] * np.arange(MODES) ** 2
-    change = np.linalg.solve(information + np.diag(damping), root)
-    cumulative = np.cumsum(density[:, None] * modes, axis=0)
-    # Every other energy that holds events tells the gap as well as all do.
-    gap = cumulative[density > 1e-4][::2] @ change if len(density) > 20 else cumulative @ change
-    axes = np.linalg.eigh(gap.T @ gap)[1]
-    directions, weights = _directions()
-    observed, null = np.abs(gap @ z), np.abs((gap @ axes) @ directions) + TINY
-    half = np.array([observed.sum() / null.sum(axis=0), observed.max() / null.max(axis=0)]) ** 2 / 2
-    # The chance that a standard normal vector of six dimensions reaches that far.
-    emd_p, ks_p = ((np.exp(-half) * (1 + half + half**2 / 2)) @ weights).tolist()
+    cumulative = (modes[1:] * density).cumsum(axis=1).T
+    if len(density) > 20:  # Every other energy that holds events tells the gap as well as all do.
+        cumulative = cumulative[density > 1e-4][::2]
+    per_score = cumulative.dot(sweep(information, _DAMPING * information[0, 0]))
+    gap = per_score.dot(np.linalg.cholesky(information))
+    axes = np.linalg.eigh(gap.T.dot(gap))[1]
+    emd_p, ks_p = _tails(per_score.dot(score), gap.dot(axes), *_directions())
     return min(max(emd_p, 1e-300), 1), min(max(ks_p, 1e-300), 1)
 
 
 def expected_sample(like: Sample, flux: Floats, index_error: float) -> tuple[Sample, Curve]:
     """The mean counts and the density of a sample that would fix the index of `flux` as well."""
-    detected = like.response.acceptance * flux
+    detected = like.per_second.acceptance * flux
     shares = detected / detected.sum()
     ln_energy = grid.CENTERS * np.log(10)
     events = 1 / (index_error**2 * (shares @ (ln_energy - shares @ ln_energy) ** 2 + TINY))
-    counts = Counts(like.response.matrix @ flux * events / detected.sum())
-    return Sample(like.response, counts, like.livetime), (grid.CENTERS, shares * events)
+    counts = Counts(like.per_second.matrix @ flux * events / detected.sum())
+    return Sample(like.per_second, counts, like.livetime), (grid.CENTERS, shares * events)
 
 
 def _common_share(a: Sample, b: Sample) -> Floats:
     """Per true bin, the share of each sample's events that the common response keeps."""
-    acceptance = np.array([s.response.acceptance / s.livetime for s in (a, b)]) + TINY
-    return acceptance.min(axis=0) / acceptance
+    acceptance = np.array([s.per_second.acceptance for s in (a, b)]) + TINY
+    return np.minimum(acceptance[0], acceptance[1]) / acceptance
 
 
 def _shape_modes(log10_energy: Floats, density: Floats) -> Floats:
-    """Changes of the log-density, of zero mean: the index, and waves along the quantiles."""
-    quantile = np.cumsum(density) - density / 2
-    waves = np.cos(np.pi * quantile[:, None] * np.arange(1, MODES))
-    modes = np.column_stack([log10_energy, waves])
-    modes -= density @ modes
-    return modes / np.sqrt(density @ modes**2 + TINY)
+    """Rows of changes to the log-density: 1, then the index and waves along the quantiles."""
+    rows = np.empty((1 + MODES, len(density)))
+    rows[0], rows[1], rows[2:] = 1, log10_energy, np.cos(_WAVES * (density.cumsum() - density / 2))
+    modes = rows[1:]
+    modes -= modes.dot(density)[:, None]
+    modes /= np.sqrt((modes * modes).dot(density) + TINY)[:, None]
+    return rows
 
 
-def _score_of_change(
-    a: Sample, b: Sample, flux: Floats, support: slice, modes: Floats
-) -> tuple[Floats, Floats]:
-    """The evidence for a change as standard normal numbers, and the root of its information."""
-    cells = (a.response.matrix @ flux + b.response.matrix @ flux) > 0
-    signals, slopes = [], []
-    for sample in (a, b):
-        expected = sample.response.matrix[cells, support] * flux[support]
-        expected *= max(float(sample.counts.excess[cells].sum()), 1) / (expected.sum() + TINY)
-        signals.append(expected.sum(axis=1))
-        slopes.append(expected @ modes)
-    signal, zero = np.concatenate(signals), np.zeros_like(signals[0])
-    variance = signal + np.concatenate([s.counts.noise[cells] for s in (a, b)]) + TINY
-    residual = np.concatenate([s.counts.excess[cells] for s in (a, b)]) - signal
+def _score_of_change(a: Sample, b: Sample, support: slice, fluxes: Floats) -> tuple[Floats, Floats]:
+    """The evidence for a change along each mode, and its covariance.
 
-    # Free under the null: the common shape and each window's brightness.
-    free = np.column_stack([np.vstack(slopes), signal, np.concatenate([signals[0], zero])])
-    change = np.vstack([slopes[0], -slopes[1]]) / 2
-    weighted = free.T / variance
-    normal = weighted @ free
-    change -= free @ np.linalg.solve(
-        normal + np.diag(1e-9 * normal.diagonal() + TINY), weighted @ change
-    )
+    Args:
+        fluxes: Rows on `support`: the common flux, and its change with each mode.
+    """
+    folded = np.array([s.per_second.matrix[:, support] @ fluxes.T for s in (a, b)])
+    cells = folded[0, :, 0] + folded[1, :, 0] > 0
+    folded = folded[:, cells]
+    excess, noise = np.array(
+        [[a.counts.excess, b.counts.excess], [a.counts.noise, b.counts.noise]]
+    )[..., cells]
+    signals = folded[..., 0]
+    events = np.maximum(excess.sum(axis=1), 1)
+    folded *= (events / (signals.sum(axis=1) + TINY))[:, None, None]
+    variance, residual = (signals + noise + TINY).ravel(), (excess - signals).ravel()
+
+    slopes = (folded @ _parameters()).reshape(len(variance), -1)
+    normal = (slopes.T / variance).dot(slopes)
+    absorbed = sweep(normal, 1e-9 * normal.diagonal()[:FREE] + TINY)[:FREE, FREE:]
+    change = slopes[:, FREE:] - slopes[:, :FREE] @ absorbed
     weights = change / variance[:, None]
+    of_first = weights[: len(signals[0])]
 
-    shift = signals[0] / (signals[0].sum() + TINY) - signals[1] / (signals[1].sum() + TINY)
-    mismodelled = RESPONSE_ERROR * signals[0].sum() * np.concatenate([shift, zero]) @ weights
-    covariance = change.T @ weights + np.outer(mismodelled, mismodelled)
-    score = residual @ weights
-    if (
-        score @ np.linalg.solve(_invertible(covariance), score) > MODES
-    ):  # A lesser change needs no excuse.
-        tilts = (slopes[0] + slopes[1])[:, :2] / (signals[0] + signals[1] + TINY)[:, None]
-        excused = (
-            (tilts @ _change_of_sky(a, b, cells, tilts)).T * signals[0] @ weights[: len(tilts)]
-        )
-        covariance += excused.T @ excused
-    root = np.linalg.cholesky(_invertible(covariance))
-    weights = np.linalg.solve(root, weights.T).T
-    z = residual @ weights
-    return z * _poisson_discount(weights @ z, variance, float(z @ z)), root
+    shift = signals[0] - signals[1] * (events[0] / events[1])
+    mismodelled = RESPONSE_ERROR * shift.dot(of_first)
+    covariance = change.T.dot(weights) + mismodelled[:, None] * mismodelled
+    score = residual.dot(weights)
+    surprise = score.dot(sweep(covariance, _ridge(covariance))).dot(score)
+    if surprise > MODES:  # A lesser change needs no excuse.
+        both = folded[0] + folded[1]
+        tilts = both[:, 1:3] / (both[:, :1] + TINY)
+        excused = (tilts.dot(_change_of_sky(a, b, cells, tilts)).T * signals[0]).dot(of_first)
+        covariance += excused.T.dot(excused)
+    ridge = _ridge(covariance)
+    along = sweep(covariance, ridge).dot(score)
+    discount = _poisson_discount(weights.dot(along), variance, float(score.dot(along)))
+    return score * discount, covariance + np.diag(ridge)
+
+
+@cache
+def _parameters() -> Floats:
+    """For each sample, from its brightness and modes to the `FREE` parameters and the change."""
+    brightness, modes = np.eye(1 + MODES)[:, :1], np.eye(1 + MODES)[:, 1:]
+    first = [modes, brightness, brightness, modes / 2]
+    second = [modes, brightness, 0 * brightness, -modes / 2]
+    return np.array([np.hstack(first), np.hstack(second)])
 
 
 def _change_of_sky(a: Sample, b: Sample, cells: Mask, tilts: Floats) -> Floats:
@@ -175,29 +174,30 @@ def _change_of_sky(a: Sample, b: Sample, cells: Mask, tilts: Floats) -> Floats:
         OFF events changed in rate or shape.
     """
     unchanged = np.zeros((2, 0))
-    if not (np.any(a.counts.background) and np.any(b.counts.background)):
+    if not (np.count_nonzero(a.counts.background) and np.count_nonzero(b.counts.background)):
         return unchanged
     off = np.array([a.counts.background, b.counts.background])[:, cells]
     variance = np.add(a.counts.background_variance, b.counts.background_variance)[cells]
-    first, second = (
-        (s.response.matrix @ grid.power_law(grid.TYPICAL_INDEX))[cells] for s in (a, b)
-    )
-    share = first / (first + second + TINY)
-    terms = np.column_stack([np.ones_like(share), tilts])
-    score = (off[0] - share * off.sum(axis=0)) @ terms
-    binomial = terms.T * share * (1 - share)
-    noise = _invertible((binomial * variance) @ terms)
-    if score @ np.linalg.solve(noise, score) < SKY_CHANGED:
+    typical = grid.power_law(grid.TYPICAL_INDEX)
+    first, second = (s.per_second.matrix.dot(typical)[cells] * s.livetime for s in (a, b))
+    share, all_off = first / (first + second + TINY), off[0] + off[1]
+    terms = np.ones((len(share), 3))
+    terms[:, 1:] = tilts
+    score = (off[0] - share * all_off).dot(terms)
+    binomial = terms.T * (share * (1 - share))
+    noise, information = (binomial * variance).dot(terms), (binomial * all_off).dot(terms)
+    if score.dot(sweep(noise, _ridge(noise))).dot(score) < SKY_CHANGED:
         return unchanged
-    per_score = np.linalg.inv(_invertible((binomial * off.sum(axis=0)) @ terms))[1:]
-    return np.asarray(per_score @ np.column_stack([score, np.linalg.cholesky(noise)]))
+    errors = np.linalg.cholesky(noise + np.diag(_ridge(noise)))
+    return sweep(information, _ridge(information))[1:].dot(np.column_stack([score, errors]))
 
 
-def _invertible(covariance: Floats) -> Floats:
-    """Even where the events fill fewer cells than it has rows."""
-    return np.asarray(covariance + np.eye(len(covariance)) * 1e-9 * (covariance.trace() + 1))
+def _ridge(covariance: Floats) -> Floats:
+    """Makes it invertible even where the events fill fewer cells than it has rows."""
+    return np.full(len(covariance), 1e-9 * (sum(covariance.diagonal().tolist()) + 1))
 
 
+@compiled
 def _poisson_discount(weights: Floats, variance: Floats, observed: float) -> float:
     """How much less surprising a weighted sum is for Poisson counts than for Gaussian ones.
 
@@ -206,9 +206,43 @@ def _poisson_discount(weights: Floats, variance: Floats, observed: float) -> flo
     """
     if observed < 1:
         return 1.0
-    tilted = np.minimum(TILTS[:, None] * weights, 50)
-    exponent = TILTS * observed - (np.expm1(tilted) - tilted) @ variance
-    return float(min(max(2 * exponent.max() / observed, 0), 1) ** 0.5)
+    best = -math.inf
+    for tilt in TILTS:
+        exponent = tilt * observed
+        for i in range(len(weights)):
+            tilted = min(tilt * weights[i], 50.0)
+            exponent -= (math.expm1(tilted) - tilted) * variance[i]
+        if exponent < best:  # It is concave in the tilt.
+            break
+        best = exponent
+    return math.sqrt(min(max(2 * best / observed, 0.0), 1.0))
+
+
+@compiled
+def _tails(
+    observed: Floats, gaps: Floats, directions: Floats, weights: Floats
+) -> tuple[float, float]:
+    """The chances that the sum, and the largest, of `|gaps @ z|` reach those of `|observed|`.
+
+    Args:
+        gaps: (energies, `MODES`), for a standard normal vector z.
+    """
+    null, area, widest = np.zeros((2, len(weights))), 0.0, 0.0
+    for i in range(len(gaps)):
+        area, widest = area + abs(observed[i]), max(widest, abs(observed[i]))
+        for d in range(len(weights)):
+            gap = 0.0
+            for mode in range(MODES):
+                gap += gaps[i, mode] * directions[mode, d]
+            null[0, d] += abs(gap)
+            null[1, d] = max(null[1, d], abs(gap))
+    chances = np.zeros(2)
+    for test in range(2):
+        for d in range(len(weights)):
+            half = ((widest if test else area) / (null[test, d] + TINY)) ** 2 / 2
+            # The chance that a standard normal vector of six dimensions reaches that far.
+            chances[test] += weights[d] * math.exp(-half) * (1 + half + half**2 / 2)
+    return chances[0], chances[1]
 
 
 @cache
@@ -225,4 +259,4 @@ def _directions() -> tuple[Floats, Floats]:
     points /= np.linalg.norm(points, axis=0)
     crowding = ((points / stretches) ** 2).sum(axis=1) ** (-MODES / 2) / stretches.prod(axis=1)
     weights = 1 / crowding.sum(axis=0)
-    return points, weights / weights.sum()
+    return np.ascontiguousarray(points), weights / weights.sum()

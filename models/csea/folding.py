@@ -5,14 +5,17 @@ signal plus `noise`. That has the right mean and variance in every cell, is exac
 background, and is free of the bias that profiling empty OFF cells brings.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+import math
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from csea import grid
-from csea.arrays import Floats, Mask
+from csea.arrays import Floats, Integers
+from csea.compiled import compiled
 from csea.counts import Counts
+from csea.linear import sweep
 from csea.response import Response
 
 TINY = 1e-30
@@ -20,95 +23,140 @@ TINY = 1e-30
 SURE_STEP = 0.5
 """E-folds within which a step is taken without looking whether it climbs."""
 
+LONGEST_STEP = 4.0  # e-folds; the tangent is a poor guide beyond a few
 
-@dataclass(frozen=True, eq=False)
+
+class Tangent(NamedTuple):
+    """The log-likelihood to second order about `theta`.
+
+    Attributes:
+        weights: `exp(basis @ theta)`.
+        mean: Of each cell's shifted count.
+        trust: The share of each cell's variance that is the data's and not the simulation's.
+        rows: For each cell, the slopes of its mean and then its residual, over their error.
+        normal: `rows.T @ rows`: the information, with the score as one more row and column.
+    """
+
+    theta: Floats
+    weights: Floats
+    mean: Floats
+    trust: Floats
+    rows: Floats
+    normal: Floats
+
+
 class Folding:
     """A response and its counts, cut to the usable cells and to the true energies that they see.
 
-    `matrix @ weights` is the expected signal, with weights relative to the `reference` flux.
+    `matrix @ (exposure * weights)` is the expected signal, for weights on the `reference` flux.
+
+    Args:
+        reference: A flux per true bin.
+        livetime: The seconds over which the response made the counts; 1 if it is an exposure.
+        sampled: Whether to allow for the sampling error of a simulated response.
+
+    Attributes:
+        detected: The gamma rays that the reference flux would give, in each true bin.
+        sampling: The relative variance of the simulated number of events in each true bin.
     """
 
-    matrix: Floats
-    shifted: Floats
-    noise: Floats
-    reference: Floats
-    cells: Mask
-    support: slice
-
-    @classmethod
-    def of(cls, response: Response, counts: Counts, reference: Floats | None = None) -> Folding:
-        """`reference` is a flux per true bin; by default, the response's own power law."""
-        typical = grid.power_law(response.index)
-        reference = typical if reference is None else reference
-        detected = response.acceptance * typical
-        seen = (detected > 1e-7 * detected.max()).nonzero()[0]
-        support = slice(seen[0], seen[-1] + 1)
-        cells = response.matrix[:, support] @ typical[support] > 0
-        matrix, noise = response.matrix[cells, support] * reference[support], counts.noise[cells]
-        return cls(matrix, counts.excess[cells] + noise, noise, reference[support], cells, support)
-
-    @cached_property
-    def detected(self) -> Floats:
-        """The gamma rays that the reference flux would give, in each true bin."""
-        return np.asarray(self.matrix.sum(axis=0))
+    def __init__(
+        self,
+        response: Response,
+        counts: Counts,
+        reference: Floats,
+        livetime: float = 1.0,
+        sampled: bool = False,
+    ) -> None:
+        self.cells, self.support, self.matrix, self._spans = response.visible
+        self.reference = reference[self.support]
+        self.exposure = self.reference * livetime
+        self.detected = response.acceptance[self.support] * self.exposure
+        self._excess, self.noise = counts.excess[self.cells], counts.noise[self.cells]
+        self.shifted = self._excess + self.noise
+        self.sampling: Floats | None = None
+        if sampled and response.simulated is not None:
+            self.sampling = 1 / np.maximum(response.simulated[self.support], 0.5)
+        self._scatter = self.detected * (0.0 if self.sampling is None else self.sampling)
 
     @property
     def log10_energy(self) -> Floats:
         return grid.CENTERS[self.support]
 
-    def log_likelihood(self, signal: Floats, trust: Floats | float = 1.0) -> Floats:
-        """Up to a constant, for expected signals along the last axis."""
-        mean = signal + self.noise + TINY
-        return (trust * (self.shifted * np.log(mean) - mean)).sum(axis=-1)
-
     def flat_start(self, parameters: int) -> Floats:
         """The reference spectrum scaled to the excess, for a basis whose first column is 1."""
         start = np.zeros(parameters)
-        start[0] = np.log(max((self.shifted - self.noise).sum(), 1.0) / self.detected.sum())
+        start[0] = math.log(max(self._excess.sum(), 1.0) / self.detected.sum())
         return start
 
-    def linearise(self, basis: Floats, theta: Floats, trust: Floats | float = 1.0) -> Tangent:
-        """At `weights = exp(basis @ theta)`; `trust` scales each cell's information."""
-        weights = np.exp(basis @ theta)
-        signal = self.matrix @ weights
-        jacobian = self.matrix @ (weights[:, None] * basis)
-        mean = signal + self.noise + TINY
-        leverage = jacobian.T * (trust / mean)
-        return Tangent(
-            theta, weights, signal, leverage, leverage @ (self.shifted - mean), leverage @ jacobian
-        )
+    def mean(self, weights: Floats) -> Floats:
+        """Of each cell's shifted count."""
+        return self.matrix.dot(self.exposure * weights) + self.noise + TINY
 
-    def climb(
-        self, basis: Floats, at: Tangent, penalty: Floats, trust: Floats | float = 1.0
-    ) -> tuple[Floats, float]:
+    def linearise(self, basis: Floats, theta: Floats) -> Tangent:
+        """At `weights = exp(basis @ theta)`, for a basis whose first column is 1."""
+        weights = np.exp(basis.dot(theta))
+        mean, trust, rows = _linearise(
+            self.matrix,
+            self._spans,
+            self.exposure,
+            self._scatter,
+            weights,
+            basis,
+            self.shifted,
+            self.noise,
+        )
+        return Tangent(theta, weights, mean, trust, rows, rows.T.dot(rows))
+
+    def climb(self, basis: Floats, at: Tangent, penalty: Floats) -> tuple[Floats, float]:
         """One Fisher-scoring step under a diagonal penalty: new parameters and promised gain."""
-        gradient = at.score - penalty * at.theta
-        step = np.linalg.solve(at.information + np.diag(penalty), gradient)
-        gain = float(gradient @ step) / 2
-        reach = np.abs(basis @ step).max()
+        system = at.normal[:-1].copy()
+        gradient = system[:, -1]
+        gradient -= penalty * at.theta
+        step = sweep(system, penalty)[:, -1].copy()
+        gain = float(gradient.dot(step)) / 2
+        reach = np.abs(basis.dot(step)).max()
         if reach < SURE_STEP:
             return at.theta + step, gain
-        step *= 4 / max(reach, 4)  # The tangent is a poor guide beyond a few e-folds.
-        height = self.log_likelihood(at.signal, trust) - penalty @ at.theta**2 / 2
+        step *= LONGEST_STEP / max(reach, LONGEST_STEP)
         for _ in range(12):
             theta = at.theta + step
-            signal = self.matrix @ np.exp(basis @ theta)
-            if self.log_likelihood(signal, trust) - penalty @ theta**2 / 2 >= height:
+            mean = self.mean(np.exp(basis.dot(theta)))
+            rise = at.trust.dot(self.shifted * np.log(mean / at.mean) - mean + at.mean)
+            if rise >= penalty.dot(step * (theta + at.theta)) / 2:
                 return theta, gain
             step /= 2
         return at.theta, 0.0
 
 
-@dataclass(frozen=True, eq=False)
-class Tangent:
-    """The log-likelihood to second order about `theta`. `leverage` maps counts to the score."""
-
-    theta: Floats
-    weights: Floats
-    signal: Floats
-    leverage: Floats
-    score: Floats
-    information: Floats
+@compiled
+def _linearise(
+    matrix: Floats,
+    spans: Integers,
+    exposure: Floats,
+    scatter: Floats,
+    weights: Floats,
+    basis: Floats,
+    shifted: Floats,
+    noise: Floats,
+) -> tuple[Floats, Floats, Floats]:
+    """`Tangent.mean`, `trust` and `rows`."""
+    cells, parameters = len(matrix), basis.shape[1]
+    mean, trust, rows = np.zeros(cells), np.zeros(cells), np.zeros((cells, parameters + 1))
+    for cell in range(cells):
+        simulation = 0.0  # the variance that the response's sampling error adds
+        for b in range(spans[cell, 0], spans[cell, 1]):
+            signal = matrix[cell, b] * exposure[b] * weights[b]
+            simulation += signal * weights[b] * scatter[b]
+            for k in range(parameters):
+                rows[cell, k] += signal * basis[b, k]
+        mean[cell] = rows[cell, 0] + noise[cell] + TINY
+        trust[cell] = mean[cell] / (mean[cell] + simulation)
+        rows[cell, parameters] = shifted[cell] - mean[cell]
+        scale = 1 / math.sqrt(mean[cell] + simulation)
+        for k in range(parameters + 1):
+            rows[cell, k] *= scale
+    return mean, trust, rows
 
 
 def limited_to_events(response: Response, counts: Counts) -> Response:

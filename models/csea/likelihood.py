@@ -14,7 +14,8 @@ import numpy as np
 from csea import grid
 from csea.arrays import Floats
 from csea.counts import Counts
-from csea.folding import TINY, Folding, Tangent, limited_to_events
+from csea.folding import Folding, Tangent, limited_to_events
+from csea.linear import orthonormal, sweep
 from csea.response import Response
 from csea.shape import TYPICAL_CURVATURE, Shape
 from csea.smooth import SmoothFit
@@ -25,6 +26,10 @@ ACCEPTANCE_MODES = 8  # the most degrees of freedom that a smoothed training spe
 
 ROUGHNESS = np.geomspace(0.1, 60, 20)
 """Candidates for how much the local spectral index wanders within one decade."""
+
+PENALTIES = ROUGHNESS**-2
+LOG_PENALTIES = np.log(PENALTIES)
+"""On each bend, under each candidate."""
 
 LOG_ROUGHNESS_PRIOR = -0.5 * np.log1p(ROUGHNESS**2)
 """No preference up to 1; sharp features must earn their place."""
@@ -41,21 +46,35 @@ BAND_ROUGHNESS, BAND_MIXTURE = 12, 0.3
 """The candidate about which the band lies, and the share of its covariance in the band's; most of
 the rest is its prior's, not scatter. scripts/benchmarks/coverage_of_band.py checks both."""
 
-SLIGHT_CURVATURES = np.array([0.01, 0.03, 0.1])
+SLIGHT_CURVATURES = 0.01, 0.03, 0.1
 """Candidates for the spread of the density's curvature about that of its prior."""
 
 NEAR_PEAK, SETTLED, CONVERGED = 30.0, 1.0, 0.1  # gains in log-likelihood that a step promises
 
 SMOOTH_TERMS = 3  # amplitude, index and curvature; the bends follow
+_RIDGE = np.full(SMOOTH_TERMS, 1e-9)
 
 
 class _Roughness(NamedTuple):
-    """Each candidate's posterior probability and fit, and its precision along the common modes."""
+    """The fits under all candidates for the roughness. They differ along common modes.
+
+    Attributes:
+        belief: Each candidate's posterior probability.
+        amplitudes, precision: (candidates, modes): the fit along each mode, and its precision.
+        rotation: From modes to bends.
+        swept: The information, with the smooth terms eliminated.
+    """
 
     belief: Floats
-    means: Floats
-    modes: Floats
+    amplitudes: Floats
     precision: Floats
+    rotation: Floats
+    swept: Floats
+
+    def modes(self) -> Floats:
+        """(parameters, modes): their bends, and the smooth terms that then fit best."""
+        following = self.swept[:SMOOTH_TERMS, SMOOTH_TERMS:-1].dot(self.rotation)
+        return np.concatenate([-following, self.rotation])
 
 
 def unfold_likelihood(response: Response, counts: Counts) -> Spectrum | None:
@@ -70,76 +89,76 @@ def fit_smooth(
     counts: Counts,
     index_spread: float | None = None,
     prior: Shape | None = None,
+    livetime: float = 1.0,
 ) -> SmoothFit:
     """Maximise the penalised likelihood, choosing the penalty on the way.
 
     Args:
         index_spread: If given, the width of the prior on the index, however many events there are.
         prior: The shape that other data suggest; by default, that of any source.
+        livetime: The seconds over which the response made the counts; 1 if it is an exposure.
     """
     response = limited_to_events(response, counts)
     widest, straight = (WIDEST_BORROWED, 0.0) if prior else (WIDEST_PRIOR, -TYPICAL_CURVATURE)
     prior = prior or Shape.typical(response)
-    folding = Folding.of(response, counts, prior.flux())
+    folding = Folding(response, counts, prior.flux(), livetime, sampled=True)
     basis = _basis(folding, prior)
-    # Relative variance of the simulated number of events in each true bin.
-    sampling = None
-    if response.simulated is not None:
-        sampling = 1 / np.maximum(response.simulated[folding.support], 0.5)
-    stated = np.array([prior.index_error, prior.curvature_error])
-    events = max(counts.signal_to_noise, 0) ** 2
-    widths = stated * min(max(events / EVENTS_THAT_BORROW, 1), widest)
+    widening = min(max(max(counts.signal_to_noise, 0) ** 2 / EVENTS_THAT_BORROW, 1), widest)
+    stated = [prior.index_error, prior.curvature_error]
+    widths = [error * widening for error in stated]
     if index_spread is not None:
         stated[0] = widths[0] = index_spread
-    penalties = np.empty((len(ROUGHNESS), basis.shape[1]))
-    penalties[:, :SMOOTH_TERMS] = 1e-6, *widths**-2
-    penalties[:, SMOOTH_TERMS:] = ROUGHNESS[:, None] ** -2
-    theta, tangent, trust, choice = _maximise(folding, basis, penalties, sampling)
-    belief, means, modes, precision = choice
+    theta, tangent, choice = _maximise(folding, basis, np.array([1e3, *widths]) ** -2)
+    belief, precision, modes = choice.belief, choice.precision, choice.modes()
 
     # A rare rough candidate would rule the mean variance, but hardly moves a 68% interval.
-    posterior = (modes * np.exp(-belief @ np.log(precision))) @ modes.T
+    variances = np.exp(-belief.dot(np.log(precision)))
+    posterior = (modes * variances).dot(modes.T)
+    posterior[:SMOOTH_TERMS, :SMOOTH_TERMS] += choice.swept[:SMOOTH_TERMS, :SMOOTH_TERMS]
     # The prior was widened to pull less, not because the shape is less certain.
-    pull = posterior[:, 1:SMOOTH_TERMS] * (np.sqrt(widths**2 - stated**2) / widths**2)
-    disagreement = means - belief @ means
-    covariance = posterior - pull @ pull.T + (disagreement.T * belief) @ disagreement
-    if sampling is not None:
-        covariance += _sampling_correction(folding, basis, tangent, posterior, sampling)
-    rough = max(round(float(belief @ np.arange(len(belief)))), BAND_ROUGHNESS)
+    added = [math.sqrt(w**2 - s**2) / w**2 for w, s in zip(widths, stated, strict=True)]
+    pull = posterior[:, 1:SMOOTH_TERMS] * added
+    disagreement = (choice.amplitudes - belief.dot(choice.amplitudes)).dot(modes.T)
+    covariance = posterior - pull.dot(pull.T) + (disagreement.T * belief).dot(disagreement)
+    if folding.sampling is not None:
+        covariance += _sampling_correction(folding, basis, tangent, posterior, folding.sampling)
+    rough = max(round(float(belief.dot(np.arange(len(belief))))), BAND_ROUGHNESS)
+    rougher = BAND_MIXTURE * (1 / precision[rough] - variances)
     return SmoothFit(
         folding,
         basis,
-        folding.linearise(basis, theta, trust),
+        theta,
+        np.exp(basis.dot(theta)),
         covariance,
         prior,
-        _straightening(float(theta[2]), posterior[2], float(widths[1]), straight),
+        _straightening(float(theta[2]), posterior[2], widths[1], straight),
         disagreement[rough],
-        covariance + BAND_MIXTURE * ((modes / precision[rough]) @ modes.T - posterior),
+        covariance + (modes * rougher).dot(modes.T),
     )
 
 
 def _maximise(
-    folding: Folding, basis: Floats, penalties: Floats, sampling: Floats | None
-) -> tuple[Floats, Tangent, Floats | float, _Roughness]:
-    """The best parameters, with the last step's tangent and trust, and the choice of penalty."""
-    log_penalties = np.log(penalties)
-    theta, log_penalty = folding.flat_start(basis.shape[1]), log_penalties[FIRST_ROUGHNESS]
+    folding: Folding, basis: Floats, smooth_penalty: Floats
+) -> tuple[Floats, Tangent, _Roughness]:
+    """The best parameters, with the last step's tangent and the choice of penalty."""
+    theta, log_penalty = folding.flat_start(basis.shape[1]), LOG_PENALTIES[FIRST_ROUGHNESS]
+    penalty = np.empty(len(theta))
+    penalty[:SMOOTH_TERMS] = smooth_penalty
     choices, gain, settled = 0, math.inf, False
     for iteration in range(60):
-        trust = 1.0 if sampling is None else _trust(folding, np.exp(basis @ theta), sampling)
-        tangent = folding.linearise(basis, theta, trust)
+        tangent = folding.linearise(basis, theta)
         # Choosing the penalty is the costly step, and means little far from the peak.
         if (gain < NEAR_PEAK or iteration > 2) and not settled:
             choices += 1
-            choice = _average_over_roughness(tangent, penalties)
+            choice = _average_over_roughness(tangent, smooth_penalty)
             # Damped after a while, because penalty and fit can chase each other.
-            change = choice.belief @ log_penalties - log_penalty
-            log_penalty = log_penalty + change / max(choices - 4, 1)
-        theta, gain = folding.climb(basis, tangent, np.exp(log_penalty), trust)
+            log_penalty += (choice.belief.dot(LOG_PENALTIES) - log_penalty) / max(choices - 4, 1)
+        penalty[SMOOTH_TERMS:] = math.exp(log_penalty)
+        theta, gain = folding.climb(basis, tangent, penalty)
         settled = settled or (choices > 0 and gain < SETTLED)
         if settled and gain < CONVERGED:
             break
-    return theta, tangent, trust, choice
+    return theta, tangent, choice
 
 
 def _straightening(curvature: float, covariances: Floats, width: float, straight: float) -> Floats:
@@ -149,21 +168,26 @@ def _straightening(curvature: float, covariances: Floats, width: float, straight
         covariances: Of the curvature with each parameter.
         straight: The middle of the narrow prior.
     """
-    precision = max(1 / covariances[2] - width**-2, 1e-6)  # that the data alone give
-    measured = curvature / covariances[2] / precision - straight
-    variances = SLIGHT_CURVATURES**2 + 1 / precision
-    log_evidence = -(measured**2 / variances + np.log(variances)) / 2
-    belief = np.exp(log_evidence - log_evidence.max())
-    kept = belief @ (SLIGHT_CURVATURES**2 / variances) / belief.sum()
-    return np.asarray(covariances / covariances[2] * (straight + kept * measured - curvature))
+    variance = float(covariances[2])
+    precision = max(1 / variance - width**-2, 1e-6)  # that the data alone give
+    measured = curvature / variance / precision - straight
+    totals = [spread**2 + 1 / precision for spread in SLIGHT_CURVATURES]
+    deviances = [measured**2 / total + math.log(total) for total in totals]
+    beliefs = [math.exp((min(deviances) - deviance) / 2) for deviance in deviances]
+    lost = sum(b / total for b, total in zip(beliefs, totals, strict=True)) / precision
+    kept = 1 - lost / sum(beliefs)
+    return covariances * ((straight + kept * measured - curvature) / variance)
 
 
 def _basis(folding: Folding, prior: Shape) -> Floats:
     """The log-parabola's terms, then bends that change none of them where the events are."""
-    smooth, bends = prior.terms()[folding.support], _bends(folding.matrix.shape[1])
-    weighted = smooth.T * (folding.detected / folding.detected.sum() + 1e-9)
-    overlap = np.linalg.solve(weighted @ smooth + 1e-9 * np.eye(SMOOTH_TERMS), weighted @ bends)
-    return np.concatenate([smooth, bends - smooth @ overlap], axis=1)
+    smooth, detected = prior.terms()[folding.support], folding.detected
+    basis = np.concatenate([smooth, _bends(len(smooth))], axis=1)
+    weighted = smooth.T * (detected / detected.sum() + 1e-9)
+    overlap = sweep(weighted.dot(basis), _RIDGE)
+    overlap[:, :SMOOTH_TERMS] = 0
+    basis -= smooth.dot(overlap)
+    return basis
 
 
 @lru_cache
@@ -175,14 +199,7 @@ def _bends(bins: int) -> Floats:
     """
     curvature = np.diff(np.eye(bins), 2, axis=0) / (np.log(10) * grid.STEP**1.5)
     stiffness, modes = np.linalg.eigh(curvature.T @ curvature)
-    return modes[:, 2 : 2 + BENDS] / np.sqrt(stiffness[2 : 2 + BENDS])
-
-
-def _trust(folding: Folding, weights: Floats, sampling: Floats) -> Floats:
-    """The share of each cell's variance that is the data's and not the simulation's."""
-    variance = folding.matrix @ weights + folding.noise + TINY
-    simulation = folding.matrix @ (folding.detected * weights**2 * sampling)
-    return variance / (variance + simulation)
+    return np.ascontiguousarray(modes[:, 2 : 2 + BENDS] / np.sqrt(stiffness[2 : 2 + BENDS]))
 
 
 def _sampling_correction(
@@ -190,39 +207,35 @@ def _sampling_correction(
 ) -> Floats:
     """What changes in the covariance because the simulation fell unevenly in true energy.
 
-    `_trust` counts that as noise. But the weights undo it as far as they can bend, and of the rest
-    only the part stays that survived the smoothing of the acceptance.
+    `Tangent.trust` counts that as noise. But the weights undo it as far as they can bend, and of
+    the rest only the part stays that survived the smoothing of the acceptance.
     """
     scatter = np.sqrt(sampling)
-    undone = covariance @ tangent.leverage @ (folding.matrix * tangent.weights * scatter)
     weight = 1 / scatter
-    weight[[0, -1]] *= 1e-3  # The outermost bins may be only partly covered.
-    modes, triangle = np.linalg.qr(basis[:, :ACCEPTANCE_MODES] * weight[:, None])
+    weight[0], weight[-1] = 1e-3 * weight[0], 1e-3 * weight[-1]  # may be only partly covered
+    modes, mixture = orthonormal(np.multiply(basis.T[:ACCEPTANCE_MODES], weight, order="C"))
     # The smoothing kept the noise of those modes that the acceptance visibly contains.
-    contained = np.abs(modes.T @ (weight * np.log(sampling))) > 1
-    kept = min(max(np.flatnonzero(contained).max(initial=0) + 1, 3), len(contained))
+    contained = (np.abs(modes.dot(weight * np.log(sampling))) > 1).nonzero()[0]
+    kept = min(max(contained[-1] + 1 if len(contained) else 0, SMOOTH_TERMS), len(modes))
+    signal = folding.matrix.dot((modes[:kept] * (folding.exposure * tangent.weights * scatter)).T)
+    score = (tangent.rows.T[:-1] * np.sqrt(tangent.trust / tangent.mean)).dot(signal)
+    undone = covariance.dot(score)
     remaining = -undone
-    remaining[:kept] += np.linalg.solve(triangle[:kept, :kept], modes[:, :kept].T)
-    return remaining @ remaining.T - undone @ undone.T
+    remaining[:kept] += mixture[:kept, :kept].T
+    return remaining.dot(remaining.T) - undone.dot(undone.T)
 
 
-def _average_over_roughness(tangent: Tangent, penalties: Floats) -> _Roughness:
+def _average_over_roughness(tangent: Tangent, smooth_penalty: Floats) -> _Roughness:
     """In Laplace's approximation about the tangent."""
-    information = tangent.information
-    pull = information @ tangent.theta + tangent.score
-    # One decomposition serves all candidates, which differ only by a factor on the bends.
-    stiffest = information + np.diag(penalties[0])
-    whiten = np.linalg.inv(np.linalg.cholesky(stiffest))
-    share, rotation = np.linalg.eigh(
-        whiten[:, SMOOTH_TERMS:] @ whiten[:, SMOOTH_TERMS:].T * penalties[0, -1]
-    )
-    modes = whiten.T @ rotation
-    precision = 1 - np.minimum(share, 1) * (1 - penalties[:, -1:] / penalties[0, -1])
-    along = modes.T @ pull
-    # The first term is taken relative to the stiffest fit, to keep its digits at 1e7 events.
-    fit_gain = (along**2 * (1 / precision - 1)).sum(axis=1)
-    complexity = np.log(precision).sum(axis=1) - np.log(penalties).sum(axis=1)
-    evidence = (fit_gain - complexity) / 2 + LOG_ROUGHNESS_PRIOR
+    system = tangent.normal[:-1].copy()
+    system[:, -1] += tangent.theta.dot(system[:, :-1])  # the score at zero, not at theta
+    swept = sweep(system, smooth_penalty)
+    # One decomposition serves all candidates, which penalise every bend alike.
+    information, rotation = np.linalg.eigh(swept[SMOOTH_TERMS:, SMOOTH_TERMS:-1])
+    score = swept[SMOOTH_TERMS:, -1].dot(rotation)
+    precision = PENALTIES[:, None] + np.maximum(information, 0)
+    amplitudes = score / precision
+    complexity = np.log(precision).sum(axis=1) - len(score) * LOG_PENALTIES
+    evidence = (amplitudes.dot(score) - complexity) / 2 + LOG_ROUGHNESS_PRIOR
     belief = np.exp(evidence - evidence.max())
-    belief /= belief.sum()
-    return _Roughness(belief, (along / precision) @ modes.T, modes, precision)
+    return _Roughness(belief / belief.sum(), amplitudes, precision, rotation, swept)

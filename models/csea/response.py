@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from csea import grid
-from csea.arrays import Floats, Mask
+from csea.arrays import Floats, Integers, Mask
 
 ResponseKind = Literal["area", "relative", "face value"]
 
@@ -20,6 +20,23 @@ RESPONSE_ERROR = 0.05
 
 SAFE_RATE = 0.5
 """Below its peak, a typical spectrum's detected rate is trusted down to this share of the peak."""
+
+
+FAINTEST_BIN = 1e-7
+"""True bins that give less than this share of the fullest one's events are not fitted."""
+
+
+class Visible(NamedTuple):
+    """The part of a response that a fit needs: the true bins that it sees, and their cells.
+
+    Attributes:
+        spans: For each row of `matrix`, the start and stop of the columns that are not zero.
+    """
+
+    cells: Integers
+    support: slice
+    matrix: Floats
+    spans: Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +74,17 @@ class Response:
     def usable(self) -> Mask:
         """The cells whose events are used."""
         return np.asarray(self.matrix.any(axis=1))
+
+    @cached_property
+    def visible(self) -> Visible:
+        detected = self.acceptance * grid.power_law(self.index)
+        seen = (detected > FAINTEST_BIN * detected.max()).nonzero()[0]
+        support = slice(int(seen[0]), int(seen[-1]) + 1)
+        filled = self.matrix[:, support] > 0
+        cells = filled.any(axis=1).nonzero()[0]
+        first, last = filled.argmax(axis=1), filled[:, ::-1].argmax(axis=1)
+        spans = np.column_stack([first, filled.shape[1] - last])[cells]
+        return Visible(cells, support, np.ascontiguousarray(self.matrix[cells, support]), spans)
 
     @cached_property
     def safe_energy(self) -> float:

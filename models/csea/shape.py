@@ -35,11 +35,11 @@ class Shape(NamedTuple):
         """About the energies that this response would detect; by default, its own index."""
         index = response.index if index is None else index
         detected = response.acceptance * grid.power_law(index)
-        return cls(index, pivot=float(detected @ grid.CENTERS / detected.sum()))
+        return cls(index, pivot=float(detected.dot(grid.CENTERS) / detected.sum()))
 
     @classmethod
     def typical(cls, response: Response) -> Shape:
-        return cls.power_law(response)._replace(curvature=TYPICAL_CURVATURE)
+        return cls(response.index, TYPICAL_CURVATURE, cls.power_law(response).pivot)
 
     @classmethod
     def nearest(cls, flux: Floats, response: Response) -> Shape | None:
@@ -61,17 +61,18 @@ class Shape(NamedTuple):
 
     def flux(self) -> Floats:
         """In each bin of `csea.grid`, on an arbitrary scale."""
-        return np.exp(self.terms() @ (0.0, self.index - 1, self.curvature))
+        return np.exp(self.terms().dot((0.0, self.index - 1, self.curvature)))
 
     def error_of(self, weights: Floats) -> float:
         """The error of `weights @ log(flux)`."""
-        _, by_index, by_curvature = weights @ self.terms()
+        _, by_index, by_curvature = weights.dot(self.terms()).tolist()
         return math.hypot(by_index * self.index_error, by_curvature * self.curvature_error)
 
     def widened(self, index_error: float, curvature_error: float) -> Shape:
-        return self._replace(
-            index_error=math.hypot(self.index_error, index_error),
-            curvature_error=math.hypot(self.curvature_error, curvature_error),
+        return Shape(
+            *self[:3],
+            math.hypot(self.index_error, index_error),
+            math.hypot(self.curvature_error, curvature_error),
         )
 
 
@@ -79,4 +80,6 @@ class Shape(NamedTuple):
 def _terms(pivot: float) -> Floats:
     ln_x = (grid.CENTERS - pivot) * math.log(10)
     inner = np.minimum(np.maximum(ln_x, -PARABOLA_REACH), PARABOLA_REACH)
-    return np.array([np.ones_like(ln_x), -ln_x, inner * (inner - 2 * ln_x)]).T
+    terms = np.ones((len(ln_x), 3))
+    terms[:, 1], terms[:, 2] = -ln_x, inner * (inner - 2 * ln_x)
+    return terms

@@ -9,7 +9,7 @@ import numpy as np
 from csea import grid
 from csea.arrays import Floats
 from csea.counts import Counts
-from csea.folding import TINY, Folding, Tangent
+from csea.folding import TINY, Folding
 from csea.shape import PARABOLA_REACH, Shape
 from csea.spectrum import Spectrum
 
@@ -25,7 +25,8 @@ class SmoothFit:
     """A flux per true bin, and the uncertainty of its logarithm, on `folding.support`.
 
     Attributes:
-        basis: The change of the log flux with each parameter of `tangent.theta`.
+        basis: The change of the log flux with each parameter of `theta`.
+        weights: The factors on the reference flux, `exp(basis @ theta)`.
         prior: The shape that the parameters are relative to.
         straightening: The step in the parameters that drops a curvature the data do not demand.
         roughening: The step to a fit that is too rough to smooth a feature away.
@@ -34,7 +35,8 @@ class SmoothFit:
 
     folding: Folding
     basis: Floats
-    tangent: Tangent
+    theta: Floats
+    weights: Floats
     covariance: Floats
     prior: Shape
     straightening: Floats
@@ -42,21 +44,21 @@ class SmoothFit:
     band_covariance: Floats
 
     @property
-    def theta(self) -> Floats:
-        return self.tangent.theta
+    def tangent(self) -> SmoothFit:
+        return self
 
     @property
     def flux(self) -> Floats:
-        return self.folding.reference * self.tangent.weights
+        return self.folding.reference * self.weights
 
     @cached_property
     def detected(self) -> Floats:
         """Expected gamma rays in each true bin."""
-        return self.folding.detected * self.tangent.weights
+        return self.folding.detected * self.weights
 
     def detected_everywhere(self) -> Floats:
         """The same on the whole grid."""
-        detected = np.zeros_like(grid.CENTERS)
+        detected = np.zeros(len(grid.CENTERS))
         detected[self.folding.support] = self.detected
         return detected
 
@@ -67,21 +69,24 @@ class SmoothFit:
     @cached_property
     def everywhere(self) -> tuple[Floats, Floats]:
         """`flux` and `basis` on the whole grid. Beyond the support the spectrum is a power law."""
-        logs = np.column_stack([np.log(self.flux + TINY**2), self.basis])
-        support, bins = self.folding.support, np.arange(len(grid.CENTERS))[:, None]
-        rising, falling = logs[min(1, len(logs) - 1)] - logs[0], logs[-1] - logs[-2:][0]
+        support, bins = self.folding.support, len(grid.CENTERS)
+        logs = np.empty((bins, 1 + len(self.theta)))
+        known = logs[support]
+        known[:, 0], known[:, 1:] = np.log(self.flux + TINY**2), self.basis
+        rising, falling = known[min(1, len(known) - 1)] - known[0], known[-1] - known[-2:][0]
         if falling[0] > HARDEST_TAIL:
-            falling = HARDEST_TAIL * (np.arange(len(falling)) == 0)
-        below = logs[0] + (bins[: support.start] - support.start) * rising
-        above = logs[-1] + (bins[support.stop :] - support.stop + 1) * falling
-        logs = np.concatenate([below, logs, above])
+            falling[0], falling[1:] = HARDEST_TAIL, 0
+        logs[: support.start] = known[0] + np.arange(-support.start, 0.0)[:, None] * rising
+        logs[support.stop :] = (
+            known[-1] + np.arange(1.0, bins - support.stop + 1)[:, None] * falling
+        )
         return np.exp(np.minimum(logs[:, 0], 300)), logs[:, 1:]
 
     def integral(self, share: Floats) -> tuple[float, float]:
         """The flux in this share of each bin of the grid, and its error."""
         flux, basis = self.everywhere
-        gradient, value = (share * flux) @ basis, float(share @ flux)
-        error = math.sqrt(max(float(gradient @ self.covariance @ gradient), 0))
+        gradient, value = (share * flux) @ basis, float(share.dot(flux))
+        error = math.sqrt(max(float(gradient.dot(self.covariance).dot(gradient)), 0))
         # A flux beyond the events scatters in its logarithm, which raises its mean by a factor of
         # (1 + error**2) ** 0.5; one amid them scatters about its mean. Half of that suits both.
         unskewed = (1 + (error / (value + TINY)) ** 2) ** -0.25
@@ -90,7 +95,7 @@ class SmoothFit:
     @cached_property
     def shape(self) -> Shape:
         """The log-parabola nearest to the fit, about the energy that decouples its errors."""
-        index, curvature = self.tangent.theta[1:3] + np.array(self.prior[:2])
+        index, curvature = self.prior.index + self.theta[1], self.prior.curvature + self.theta[2]
         (of_index, mixed), (_, of_curvature) = self.covariance[1:3, 1:3].tolist()
         shift = min(max(float(-mixed / (2 * of_curvature)), -PARABOLA_REACH), PARABOLA_REACH)
         return Shape(
@@ -107,25 +112,29 @@ class SmoothFit:
         The flux keeps its curvature free, which makes it unbiased. The density is meant to lie
         close to the truth, and does so best without a curvature that may be noise.
         """
-        folding = self.folding
-        shares = self.basis - self.detected @ self.basis / self.detected.sum()
-        density = self.detected * self._band(shares, self.straightening)
-        flux = self.flux * self._band(self.basis, 0 * self.straightening) if has_area else None
-        affinity = np.zeros((len(counts.on), len(shares)))
-        affinity[folding.cells] = (
-            folding.matrix / (self.tangent.signal + folding.noise + TINY)[:, None]
-        )
+        folding, detected = self.folding, self.detected
+        shares = self.basis - detected.dot(self.basis) / detected.sum()
+        density = detected * self._band(shares, shares.dot(self.straightening))
+        flux = self.flux * self._band(self.basis, 0.0) if has_area else None
+
+        def affinity() -> Floats:
+            rows = np.zeros((len(counts.on), len(detected)))
+            mean = folding.mean(self.weights)
+            rows[folding.cells] = folding.matrix * folding.exposure / mean[:, None]
+            return rows
+
         return Spectrum.from_bins(
             folding.support, density, affinity, counts.on, folding.detected, flux
         )
 
-    def _band(self, basis: Floats, step: Floats) -> Floats:
-        """Three rows of factors on the fit: the curve after `step`, and the edges of its band."""
-        curve, middle = basis @ step, basis @ self.roughening
-        width = _deviations(basis, self.band_covariance)
-        low, high = np.minimum(middle - width, curve), np.maximum(middle + width, curve)
-        return np.exp(np.minimum(np.maximum([curve, low, high], -UNKNOWN), UNKNOWN))
+    def _band(self, basis: Floats, curve: Floats | float) -> Floats:
+        """Three rows of factors on the fit: `exp(curve)`, and the edges of its band."""
+        middle, width = basis.dot(self.roughening), _deviations(basis, self.band_covariance)
+        logs = np.empty((3, len(basis)))
+        logs[0] = curve
+        logs[1], logs[2] = np.minimum(middle - width, curve), np.maximum(middle + width, curve)
+        return np.exp(np.minimum(np.maximum(logs, -UNKNOWN), UNKNOWN))
 
 
 def _deviations(basis: Floats, covariance: Floats) -> Floats:
-    return np.sqrt(np.maximum(((basis @ covariance) * basis).sum(axis=1), 0))
+    return np.sqrt(np.maximum(np.vecdot(basis.dot(covariance), basis), 0))

@@ -1,11 +1,13 @@
 """A continuous energy density with its band, and the thesis's frozen sum of kernels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from csea import grid
 from csea.arrays import Floats
+from csea.compiled import compiled
 from csea.counts import Counts
 from csea.response import Response
 
@@ -28,7 +30,7 @@ class Spectrum:
     high: Floats
     dnde: Floats | None
     _centers: Floats
-    _affinity: Floats
+    _affinity: Callable[[], Floats]
     _n_on: Floats
 
     @classmethod
@@ -36,7 +38,7 @@ class Spectrum:
         cls,
         support: slice,
         events: Floats,
-        affinity: Floats,
+        affinity: Callable[[], Floats],
         n_on: Floats,
         sharp_edge: Floats | None = None,
         flux: Floats | None = None,
@@ -45,26 +47,29 @@ class Spectrum:
 
         Args:
             events: Three rows: the estimate, and the lower and upper edge of its band.
-            affinity: (cells, bins), how strongly an event of each cell speaks for each bin.
+            affinity: Gives (cells, bins): how strongly an event of a cell speaks for each bin.
             sharp_edge: A smooth count per bin. Where its first falls short of the trend, a hard
                 cut lies inside that bin, and the curve starts there.
             flux: Per bin, in the same three rows.
         """
         centers = grid.CENTERS[support]
-        covered = np.ones(len(centers))
+        covered = 1.0
         if sharp_edge is not None and len(centers) > 2 and sharp_edge[1] > 0:
-            covered[0] = min(max(sharp_edge[0] * sharp_edge[2] / sharp_edge[1] ** 2, 1e-3), 1)
-        start = centers[0] + grid.STEP * (0.5 - covered[0])
-        x = np.linspace(start, centers[-1] + grid.STEP / 2, len(centers) + 1)
-        rows = events / covered if flux is None else np.concatenate([events / covered, flux])
-        curves = _curves((x - centers[0]) / grid.STEP, rows)
-        density, low, high = curves[0], curves[:2].min(axis=0), curves[:3:2].max(axis=0)
+            first, second, third = sharp_edge[:3]
+            covered = min(max(first * third / second**2, 1e-3), 1)
+        stride = (len(centers) - 1 + covered) / len(centers)
+        places = 0.5 - covered + stride * np.arange(len(centers) + 1.0)
+        x = centers[0] + grid.STEP * places
+        rows = events.copy() if flux is None else np.concatenate([events, flux])
+        rows[:3, 0] /= covered
+        logs = np.log(np.maximum(rows, 1e-30 * rows.max(axis=1, keepdims=True) + 1e-300))
+        curves = np.exp(_curves(places, logs))
+        area = (curves[0].sum() - (curves[0, 0] + curves[0, -1]) / 2) * stride * grid.STEP
+        density, low, high = curves[:3] / area
         dnde = None
         if flux is not None:
-            dnde = curves[3:] / (grid.STEP * np.log(10) * 10**x)
-            dnde[1:] = dnde.min(axis=0), dnde.max(axis=0)
-        area = np.trapezoid(density, x)
-        return cls(x, density / area, low / area, high / area, dnde, centers, affinity, n_on)
+            dnde = curves[3:] / (grid.STEP * grid.LN_10 * np.exp(grid.LN_10 * x))
+        return cls(x, density, low, high, dnde, centers, affinity, n_on)
 
     def curve(self) -> tuple[Floats, Floats]:
         return self.log10_energy, self.density
@@ -75,20 +80,30 @@ class Spectrum:
         Under `likelihood` this is the event's posterior times its chance of being a gamma ray,
         rescaled at each energy so that the events' contributions sum to the density exactly.
         """
-        affinity = self._affinity + 1e-12 * self._affinity.max(axis=1, keepdims=True)
+        affinity = self._affinity()
+        affinity = affinity + 1e-12 * affinity.max(axis=1, keepdims=True)
         affinity = np.array([np.interp(self.log10_energy, self._centers, row) for row in affinity])
         return affinity * self.density / (self._n_on @ affinity)
 
 
+@compiled
 def _curves(places: Floats, rows: Floats) -> Floats:
-    """Interpolate in the logarithm at fractional bins, and carry the trend beyond either end."""
-    logs = np.log(np.maximum(rows, 1e-30 * rows.max(axis=1, keepdims=True) + 1e-300))
-    bins = logs.shape[1]
-    ends = logs[:, [0, -1]]
-    ends += np.minimum(np.maximum(ends - logs[:, [min(1, bins - 1), -min(2, bins)]], -1), 1)
-    logs = np.concatenate([ends[:, :1], logs, ends[:, 1:]], axis=1)
-    left = (places + 1).astype(int)
-    return np.exp(logs[:, left] + (places + 1 - left) * (logs[:, left + 1] - logs[:, left]))
+    """Interpolate at fractional bins, and carry the trend beyond either end, up to 1 a bin.
+
+    The rows come in threes: a curve, and the edges of a band that is made to hold it.
+    """
+    curves, last = np.zeros((len(rows), len(places))), rows.shape[1] - 1
+    for i in range(len(places)):
+        inside = min(max(places[i], 0.0), last)
+        left = max(min(int(inside), last - 1), 0)
+        for row in range(len(rows)):
+            slope = rows[row, min(left + 1, last)] - rows[row, left]
+            beyond = (places[i] - inside) * min(max(slope, -1.0), 1.0)
+            curves[row, i] = rows[row, left] + (inside - left) * slope + beyond
+        for row in range(0, len(rows), 3):
+            curves[row + 1, i] = min(curves[row + 1, i], curves[row, i])
+            curves[row + 2, i] = max(curves[row + 2, i], curves[row, i])
+    return curves
 
 
 def unfold_contributions(response: Response, counts: Counts) -> Spectrum | None:
@@ -114,4 +129,4 @@ def unfold_contributions(response: Response, counts: Counts) -> Spectrum | None:
     influence = kernels - events / events.sum()  # of one event on the normalised sum
     error = np.sqrt((counts.on + counts.background_variance) @ influence**2)
     band = np.array([events, np.maximum(events - error, 0), events + error])
-    return Spectrum.from_bins(support, band, kernels, counts.on)
+    return Spectrum.from_bins(support, band, lambda: kernels, counts.on)

@@ -1,15 +1,14 @@
 """Counts and exposure over a stretch of time. A slice is the smallest; datasets add."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from functools import reduce
+from operator import add
 
-import numpy as np
 from msgspec import Struct, structs
 
 from csea.arrays import Floats, Integers
 from csea.counts import Counts
-from csea.drift import Sample
-from csea.response import exposure
+from csea.sample import Sample
 from flarewatch.engine.airmass import unfollowed
 from flarewatch.engine.conditions import Conditions
 
@@ -53,11 +52,10 @@ class OnOffDataset(Struct, frozen=True):
         estimated: bool = False,
         zenith: float | None = None,
     ) -> OnOffDataset:
-        n_off = float(on_off[1].sum())
         counts = on_off.astype(float)
-        counts[1] *= alpha
-        cosmic_rays = livetime * float(conditions.cosmic_rays.sum())
-        livetimes = {conditions: livetime}
+        off = counts[1]
+        n_off = float(off.sum())
+        off *= alpha
         return cls(
             start,
             stop,
@@ -65,15 +63,36 @@ class OnOffDataset(Struct, frozen=True):
             n_off,
             alpha**2 * n_off,
             livetime,
-            livetimes,
-            cosmic_rays,
+            {conditions: livetime},
+            livetime * conditions.cosmic_ray_rate,
             estimated,
             livetime * unfollowed(conditions, zenith),
             zenith,
         )
 
     def __add__(self, other: OnOffDataset) -> OnOffDataset:
-        return total((self, other))
+        earlier, later = (other, self) if other.stop < self.stop else (self, other)
+        livetimes = earlier.livetimes.copy()
+        for conditions, seconds in later.livetimes.items():  # The most recent stay last.
+            livetimes[conditions] = livetimes.pop(conditions, 0.0) + seconds
+        livetime, zenith = self.livetime + other.livetime, self.zenith
+        if zenith is None:
+            zenith = other.zenith
+        elif other.zenith is not None and other.livetime:
+            zenith += (other.zenith - zenith) * other.livetime / livetime
+        return OnOffDataset(
+            self.start if self.start < other.start else other.start,
+            later.stop,
+            self.counts + other.counts,
+            self.n_off + other.n_off,
+            self.background_variance + other.background_variance,
+            livetime,
+            livetimes,
+            self.cosmic_rays + other.cosmic_rays,
+            self.estimated or other.estimated,
+            self.airmass_seconds + other.airmass_seconds,
+            zenith,
+        )
 
     def faded(self, factor: float) -> OnOffDataset:
         """As if only this share of the time had been observed."""
@@ -95,8 +114,7 @@ class OnOffDataset(Struct, frozen=True):
         """Merge more than `most` runs' responses into one, so that a long dataset stays small."""
         if len(self.livetimes) <= most or self.conditions.model is not None or not self.livetime:
             return self
-        total = exposure((c.response, seconds) for c, seconds in self.livetimes.items())
-        mean = replace(total, matrix=total.matrix / self.livetime)
+        mean = self.sample().per_second
         merged = Conditions(f"mean of {self.start} to {self.stop}, {self.livetime} s", mean)
         return structs.replace(self, livetimes={merged: self.livetime})
 
@@ -124,66 +142,28 @@ class OnOffDataset(Struct, frozen=True):
     @property
     def signal_to_noise(self) -> float:
         """The excess over its error."""
-        n_on, background = self.counts.sum(axis=1).tolist()
+        n_on = self.n_on
         variance = n_on + self.background_variance
-        return float((n_on - background) / variance**0.5) if variance else 0.0
+        return float((n_on - self.background) / variance**0.5) if variance else 0.0
 
     def overlaps(self, start: float, stop: float) -> bool:
         return self.start < stop and start < self.stop
 
     def expected(self, flux: Floats) -> Floats:
         """Signal counts per cell from a flux per true bin."""
-        return np.sum([c.response.matrix @ flux * s for c, s in self.livetimes.items()], axis=0)
+        return reduce(add, (c.response.matrix.dot(flux) * s for c, s in self.livetimes.items()))
 
     def sample(self) -> Sample:
         """In the form that the numerics take."""
         on, background = self.counts
         alpha = self.background_variance / self.background if self.n_off else 0.0
-        total = exposure((c.response, seconds) for c, seconds in self.livetimes.items())
-        return Sample(total, Counts(on, background, alpha * background), self.livetime)
+        parts = [(c.response, seconds) for c, seconds in self.livetimes.items()]
+        return Sample.of(parts, Counts(on, background, alpha * background), self.livetime)
 
 
 def total(datasets: Iterable[OnOffDataset]) -> OnOffDataset:
     """Their sum, in whatever order they come."""
-    first, *rest = datasets
-    start, stop, counts, n_off, variance, livetime, _, cosmic_rays, estimated, airmass, zenith = (
-        structs.astuple(first)
-    )
-    livetimes = first.livetimes.copy()
-    for other in rest:
-        if other.stop < stop:  # The most recent conditions stay last.
-            livetimes = {c: 0.0 for c in other.livetimes if c not in livetimes} | livetimes
-            for conditions, seconds in other.livetimes.items():
-                livetimes[conditions] += seconds
-        else:
-            stop = other.stop
-            for conditions, seconds in other.livetimes.items():
-                livetimes[conditions] = livetimes.pop(conditions, 0.0) + seconds
-        start = start if start < other.start else other.start
-        counts = counts + other.counts
-        n_off += other.n_off
-        variance += other.background_variance
-        livetime += other.livetime
-        cosmic_rays += other.cosmic_rays
-        estimated = estimated or other.estimated
-        airmass += other.airmass_seconds
-        if zenith is None:
-            zenith = other.zenith
-        elif other.zenith is not None and other.livetime:
-            zenith += (other.zenith - zenith) * other.livetime / livetime
-    return OnOffDataset(
-        start,
-        stop,
-        counts,
-        n_off,
-        variance,
-        livetime,
-        livetimes,
-        cosmic_rays,
-        estimated,
-        airmass,
-        zenith,
-    )
+    return reduce(add, datasets)
 
 
 def extended(dataset: OnOffDataset | None, later: OnOffDataset) -> OnOffDataset:

@@ -1,7 +1,9 @@
 """Fluxes in ranges of energy that share no event: bands, their ratios, and spectral points."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,15 +12,15 @@ import numpy as np
 from csea import grid
 from csea.amplitude import Amplitude
 from csea.arrays import Floats
-from csea.counts import Counts, li_ma_significance
-from csea.response import Response
+from csea.counts import li_ma_significance
+from csea.sample import Sample
 from flarewatch.data.records import Band, Hardness, SpectralPoint
 
 DETECTION = 3.0
 """The significance from which a flux is given without an upper limit."""
 
 POINT_DETECTION = 2.0  # the same for one point of a spectrum, as is usual
-POINT_EDGES: Floats = 10 ** grid.EDGES[::8]  # five a decade
+POINT_EDGES: list[float] = (10 ** grid.EDGES[::8]).tolist()  # five a decade
 LEAST_COVERED = 1 / 3  # of a band's width in log E, above the safe energy
 
 
@@ -40,18 +42,22 @@ class RangeFluxes:
         alpha: None for a stream without OFF events.
     """
 
-    def __init__(self, response: Response, counts: Counts, flux: Floats, alpha: float | None):
+    def __init__(self, sample: Sample, flux: Floats, alpha: float | None):
+        response, counts = sample.per_second, sample.counts
         self._energy, self._flux, self._alpha = response.cell_energy, flux, alpha
-        expected = response.matrix @ flux
+        expected = response.matrix.dot(flux) * sample.livetime
         columns = [counts.on, counts.background, counts.background_variance, counts.noise, expected]
         self._cells = np.array(columns) * (expected > 0)
 
     def bands(self, edges: Sequence[float], safe_energy: float) -> list[Band]:
         """Those that the response covers."""
         bands = []
-        for (low, high), found in zip(pairwise(edges), self._ranges(edges, DETECTION), strict=True):
-            if found and math.log(high / safe_energy) >= LEAST_COVERED * math.log(high / low):
-                flux = float(self._flux @ grid.share_between(low, high))
+        for (low, high), sums in zip(pairwise(edges), self._sums(edges), strict=True):
+            if sums[-1] > 0 and math.log(high / safe_energy) >= LEAST_COVERED * math.log(
+                high / low
+            ):
+                found = self._range(DETECTION, *sums)
+                flux = float(self._flux.dot(grid.share_between(low, high)))
                 band = Band(
                     e_min=low,
                     e_max=high,
@@ -68,33 +74,34 @@ class RangeFluxes:
     def points(self, safe_energy: float) -> list[SpectralPoint]:
         """From the safe energy to the first range beyond the last ON event."""
         highest = self._energy[self._cells[0] > 0].max(initial=math.log10(safe_energy))
-        above = POINT_EDGES[safe_energy * 1.2 < POINT_EDGES]
-        edges = [safe_energy, *above[: above.searchsorted(10**highest) + 2].tolist()]
-        centers = np.sqrt(np.multiply(edges[1:], edges[:-1]))
-        per_bin = np.exp(np.interp(np.log10(centers), grid.CENTERS, np.log(self._flux + 1e-300)))
-        dndes = per_bin / (grid.STEP * math.log(10) * centers)
-        ranges = self._ranges(edges, POINT_DETECTION)
-        return [
-            SpectralPoint(
-                e_min=low,
-                e_ref=center,
-                e_max=high,
-                dnde=dnde * found.factor,
-                dnde_error=dnde * found.error,
-                dnde_upper_limit=found.limit and dnde * found.limit,
-                significance=found.significance,
-            )
-            for (low, high), center, dnde, found in zip(
-                pairwise(edges), centers.tolist(), dndes.tolist(), ranges, strict=True
-            )
-            if found
-        ]
+        above = POINT_EDGES[bisect_right(POINT_EDGES, safe_energy * 1.2) :]
+        edges = [safe_energy, *above[: bisect_left(above, 10**highest) + 2]]
+        centers = [math.sqrt(low * high) for low, high in pairwise(edges)]
+        logs = np.interp(np.log10(centers), grid.CENTERS, np.log(self._flux + 1e-300)).tolist()
+        points = []
+        for (low, high), center, log, sums in zip(
+            pairwise(edges), centers, logs, self._sums(edges), strict=True
+        ):
+            if sums[-1] > 0:
+                found = self._range(POINT_DETECTION, *sums)
+                dnde = math.exp(log) / (grid.STEP * grid.LN_10 * center)
+                point = SpectralPoint(
+                    e_min=low,
+                    e_ref=center,
+                    e_max=high,
+                    dnde=dnde * found.factor,
+                    dnde_error=dnde * found.error,
+                    dnde_upper_limit=found.limit and dnde * found.limit,
+                    significance=found.significance,
+                )
+                points.append(point)
+        return points
 
-    def _ranges(self, edges: Sequence[float], detection: float) -> list[_Range | None]:
-        """None where no usable cell lies. Below the significance `detection` they have a limit."""
-        below = self._energy[:, None] < np.log10(edges)
-        sums = self._cells @ (below[:, 1:] > below[:, :-1])
-        return [self._range(detection, *row) if row[-1] > 0 else None for row in sums.T.tolist()]
+    def _sums(self, edges: Sequence[float]) -> list[list[float]]:
+        """For each range, the arguments of `_range`. It expects no event if no cell is usable."""
+        return (
+            _cells_between(self._energy.astype(float).tobytes(), *edges).dot(self._cells.T).tolist()
+        )
 
     def _range(
         self,
@@ -112,6 +119,13 @@ class RangeFluxes:
         if significance < detection:
             limit = Amplitude(excess, noise).upper_limit() / expected
         return _Range(excess, significance, excess / expected, error / expected, limit)
+
+
+@lru_cache(maxsize=256)
+def _cells_between(log10_energies: bytes, *edges: float) -> Floats:
+    """(ranges, cells): 1 where the cell's energy lies in the range."""
+    below = np.frombuffer(log10_energies) < np.log10(edges)[:, None]
+    return (below[1:] > below[:-1]).astype(float)
 
 
 def hardness_ratios(bands: Sequence[Band]) -> list[Hardness]:

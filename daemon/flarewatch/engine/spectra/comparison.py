@@ -6,6 +6,7 @@ from typing import Any, Literal
 from csea import drift
 from csea.arrays import Floats
 from csea.hardening import strongest_surplus
+from csea.sample import Sample
 from flarewatch.data.records import ChangedEnergies, Drift, Trigger
 from flarewatch.engine.spectra.assumptions import WINDOW_SHARE, Assumptions
 from flarewatch.engine.spectra.measurement import Measurement
@@ -54,7 +55,7 @@ class Comparison:
         now, reference = self.measurement, self.given.reference
         if self.length == "window" or reference is None or reference.index is None:
             return None
-        if now.curve is None or not (now.sample.response.acceptance @ reference.flux) > 0:
+        if now.curve is None or not (now.sample.per_second.acceptance @ reference.flux) > 0:
             return None
         index_error = max(reference.index_error, REFERENCE_INDEX_ERROR)
         quiet, curve = drift.expected_sample(now.sample, reference.flux, index_error)
@@ -115,9 +116,9 @@ class Comparison:
         return found is not None and min(found.emd_p, found.ks_p) <= self.p_threshold
 
 
-def changed_energies(sample: drift.Sample, flux: Floats) -> ChangedEnergies | None:
+def changed_energies(sample: Sample, flux: Floats) -> ChangedEnergies | None:
     """The reconstructed energies at which the sample has gained most on a spectrum."""
-    response, counts = sample.response, sample.counts
+    response, counts = sample.per_second, sample.counts
     expected = response.matrix @ flux
     if response.kind == "face value":
         expected[: (counts.on > 0).argmax()] = 0

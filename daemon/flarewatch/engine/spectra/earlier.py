@@ -1,6 +1,7 @@
 """A stream's earlier data, whose spectrum the later data borrow from and are compared with."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
@@ -28,24 +29,29 @@ class EarlierSpectrum:
 
     Attributes:
         flux: Per true bin.
-        errors: (bins, modes): its independent errors, at one standard deviation.
+        basis, covariance: The change of its logarithm with each parameter, and their errors.
     """
 
     dataset: OnOffDataset
     flux: Floats
-    errors: Floats
+    basis: Floats
+    covariance: Floats
     shape: Shape
 
     @classmethod
     def of(cls, dataset: OnOffDataset) -> EarlierSpectrum:
         sample = dataset.sample()
-        fit = fit_smooth(sample.response, sample.counts)
+        fit = fit_smooth(sample.per_second, sample.counts, livetime=sample.livetime)
         flux, basis = fit.everywhere
-        if sample.response.kind == "face value":  # Only the fit knows where its threshold lies.
+        if sample.per_second.kind == "face value":  # Only the fit knows where its threshold lies.
             flux = fit.detected_everywhere() / dataset.livetime
-        variances, modes = np.linalg.eigh(fit.covariance)
-        errors = flux[:, None] * (basis @ (modes * np.sqrt(np.maximum(variances, 0))))
-        return cls(dataset, flux, errors, fit.shape)
+        return cls(dataset, flux, basis, fit.covariance, fit.shape)
+
+    @cached_property
+    def errors(self) -> Floats:
+        """(bins, modes): the flux's independent errors, at one standard deviation."""
+        variances, modes = np.linalg.eigh(self.covariance)
+        return self.flux[:, None] * (self.basis @ (modes * np.sqrt(np.maximum(variances, 0))))
 
 
 class EarlierData(Struct, dict=True):

@@ -1,6 +1,7 @@
 """What a dataset says: counts, significance, spectrum and fluxes, each worked out when asked."""
 
 import math
+from bisect import bisect_left
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,15 +14,19 @@ from csea.counts import li_ma_significance
 from csea.likelihood import fit_smooth
 from csea.powerlaw import MIN_SIGNAL_TO_NOISE as MIN_FOR_AN_INDEX
 from csea.powerlaw import PowerLaw, fit_power_law
+from csea.sample import Sample
 from csea.shape import Shape
 from csea.smooth import SmoothFit
 from csea.spectrum import MIN_SIGNAL_TO_NOISE, Spectrum, unfold_contributions
 from flarewatch.config.windows import Windows
 from flarewatch.data.crab import CRAB_FLUX
 from flarewatch.engine.dataset import OnOffDataset
+from flarewatch.engine.spectra.assumed import AssumedSpectrum, assumed_spectrum
 from flarewatch.engine.spectra.bands import DETECTION, RangeFluxes, hardness_ratios
 
 ROUND_ENERGIES = [round(x * 10.0**n, 3) for n in range(-2, 4) for x in (1, 1.5, 2, 3, 4, 5, 6, 8)]
+
+_DECADES, _SCALES = 10.0 ** np.arange(-199, 100), 10.0 ** (6 - np.arange(-200, 100))
 
 
 class Flux(NamedTuple):
@@ -58,19 +63,20 @@ class Measurement:
         self._fluxes: dict[float, Flux] = {}
 
     @cached_property
-    def sample(self) -> drift.Sample:
+    def sample(self) -> Sample:
         return self.dataset.sample()
 
     @cached_property
     def fit(self) -> SmoothFit:
-        return fit_smooth(self.sample.response, self.sample.counts, prior=self.prior)
+        sample = self.sample
+        return fit_smooth(sample.per_second, sample.counts, None, self.prior, sample.livetime)
 
     @cached_property
     def spectrum(self) -> Spectrum | None:
         if not self.has_spectrum:
             return None
         if self.settings.method == "contributions":
-            return unfold_contributions(self.sample.response, self.sample.counts)
+            return unfold_contributions(self.sample.per_second, self.sample.counts)
         return self.fit.spectrum(self.sample.counts, self.has_area)
 
     @cached_property
@@ -91,10 +97,11 @@ class Measurement:
 
     @cached_property
     def power_law(self) -> PowerLaw:
+        sample = self.sample
         if self.signal_to_noise >= MIN_FOR_AN_INDEX:
             near = self.fit.shape.index if self.has_spectrum else self.assumed_index
-            return fit_power_law(self.sample.response, self.sample.counts, near)
-        events = float(self.sample.response.acceptance @ grid.power_law(self.assumed_index))
+            return fit_power_law(sample.per_second, sample.counts, near, sample.livetime)
+        events = self._assumed.power_law_rate * sample.livetime
         return PowerLaw.scaled(self._amplitude, events, self.assumed_index)
 
     @cached_property
@@ -116,9 +123,10 @@ class Measurement:
     def flux_above(self, energy: float) -> Flux:
         """The response must have an area."""
         if energy not in self._fluxes:
-            share = grid.share_between(energy)
             self._fluxes[energy] = (
-                Flux(*self.fit.integral(share), None) if self.has_spectrum else self._faint(share)
+                Flux(*self.fit.integral(grid.share_between(energy)), None)
+                if self.has_spectrum
+                else self._faint(energy)
             )
         return self._fluxes[energy]
 
@@ -151,8 +159,8 @@ class Measurement:
         """Those of windows and runs alone. Without a spectrum, points are given only if asked."""
         if not self.has_area:
             return {}
-        flux = self.fit.everywhere[0] if self.has_spectrum else self._assumed_flux
-        ranges = RangeFluxes(self.sample.response, self.sample.counts, flux, self.alpha)
+        flux = self.fit.everywhere[0] if self.has_spectrum else self._assumed.flux
+        ranges = RangeFluxes(self.sample, flux, self.alpha)
         bands = ranges.bands(self.settings.bands, self.safe_energy)
         return {
             **{
@@ -177,14 +185,18 @@ class Measurement:
         fields |= dict(
             zip(("density", "density_low", "density_high"), curves.tolist(), strict=True)
         )
-        fields["log10_energy"] = np.round(spectrum.log10_energy, 9).tolist()
+        fields["log10_energy"] = spectrum.log10_energy.round(9).tolist()
         if spectrum.dnde is not None:
             # Where less than one event speaks for it, the curve is only the fit's extrapolation.
-            events = np.cumsum(spectrum.density) / spectrum.density.sum() * self.dataset.excess
-            measured = (events > 1) & (events < self.dataset.excess - 1)
-            measured &= spectrum.log10_energy >= math.log10(self.safe_energy)
-            dnde = np.where(measured, _seven_digits(spectrum.dnde), np.array(None))
-            fields |= dict(zip(("dnde", "dnde_low", "dnde_high"), dnde.tolist(), strict=True))
+            excess, shares = self.dataset.excess, spectrum.density.cumsum()
+            events = shares * (excess / shares[-1])
+            safe = int(spectrum.log10_energy.searchsorted(math.log10(self.safe_energy)))
+            first = max(int(events.searchsorted(1, "right")), safe)
+            stop = max(int(events.searchsorted(excess - 1)), first)
+            before, after = [None] * first, [None] * (len(events) - stop)
+            rows = _seven_digits(spectrum.dnde[:, first:stop]).tolist()
+            for name, row in zip(("dnde", "dnde_low", "dnde_high"), rows, strict=True):
+                fields[name] = before + row + after
         return fields
 
     @cached_property
@@ -192,29 +204,21 @@ class Measurement:
         """The lower end of each integral flux in a record."""
         if (threshold := self.settings.threshold_energy) is not None:
             return {"flux": 1.0, "integral_flux": threshold}
-        covered = next(energy for energy in ROUND_ENERGIES if energy >= self.safe_energy)
+        covered = ROUND_ENERGIES[bisect_left(ROUND_ENERGIES, self.safe_energy)]
         return {"flux": 1.0, "integral_flux": 1.0, "covered_flux": covered}
 
     @cached_property
-    def _assumed_shape(self) -> Shape:
-        return self.prior or Shape.power_law(self.sample.response, self.assumed_index)
-
-    @cached_property
-    def _assumed_flux(self) -> Floats:
-        """Of the assumed shape, at one expected event."""
-        flux = self._assumed_shape.flux()
-        return flux / (self.sample.response.acceptance @ flux)
+    def _assumed(self) -> AssumedSpectrum:
+        return assumed_spectrum(self.sample.per_second, self.prior, self.assumed_index)
 
     @cached_property
     def _amplitude(self) -> Amplitude:
-        return fit_amplitude(self.sample.counts, self.sample.response.matrix @ self._assumed_flux)
+        return fit_amplitude(self.sample.counts, self._assumed.signal)
 
-    def _faint(self, share: Floats) -> Flux:
+    def _faint(self, energy: float) -> Flux:
         """Too few events for a spectrum: the assumed shape, scaled to them."""
-        flux, amplitude = self._assumed_flux, self._amplitude
-        per_event = float(share @ flux)
-        change = (share / per_event - self.sample.response.acceptance) * flux
-        log_error = self._assumed_shape.error_of(change)
+        amplitude, (per_rate, log_error) = self._amplitude, self._assumed.above(energy)
+        per_event = per_rate / self.dataset.livetime
         error = math.hypot(amplitude.error, amplitude.best * log_error)
         detected = (self.significance or 0) >= DETECTION
         limit = None if detected else per_event * amplitude.upper_limit(log_error)
@@ -223,5 +227,5 @@ class Measurement:
 
 def _seven_digits(values: Floats) -> Floats:
     """Halves the size of a record, and loses nothing that was measured."""
-    scale = 10.0 ** (6 - np.floor(np.log10(np.maximum(values, 1e-200))))
-    return np.round(values * scale) / scale
+    scale = _SCALES[_DECADES.searchsorted(values, "right")]
+    return np.rint(values * scale) / scale
