@@ -20,6 +20,7 @@ from flarewatch.data.errors import InputError
 from flarewatch.data.records import Alert, Night, Run, Window
 from flarewatch.engine import Engine
 from flarewatch.io.baselines import read_baselines
+from flarewatch.io.observations import by_target
 from flarewatch.io.record_tables import parts_table, record_table
 from flarewatch.results import Results, read_results
 from flarewatch.workflows.replay_input import Archive, listing, unused_names
@@ -86,7 +87,8 @@ class ResultTables:
         from flarewatch.io.ogip import write_ogip
 
         identity = known_sources().identity
-        runs = [r for r in self.records.runs if r.counts and identity(r.target) == identity(target)]
+        good = (run for stream in by_target(self.records) for run in stream.runs)
+        runs = [r for r in good if r.counts and identity(r.target) == identity(target)]
         if not runs:
             present = listing(sorted({run.target for run in self.records.runs if run.counts}))
             raise InputError(

@@ -32,6 +32,11 @@ class RecordMaker:
         name = self.context.record_id("run", run.start)
         return Run(id=name, run=run.run, dropped=run.dropped, **fields)
 
+    def disowned(self, start: float, stop: float, reason: str) -> Run:
+        fields = self._fields(None, start, stop, unusable=f"bad data: {reason}")
+        name = self.context.record_id("disowned", start, stop)
+        return Run(id=name, run=None, disowned=True, **fields)
+
     def night(self, measured: Comparison | None, night: NightSum) -> Night:
         fields = self._fields(measured, night.start, night.stop, night.quality)
         name = self.context.record_id("night", night.start, night.stop, fields["livetime"])

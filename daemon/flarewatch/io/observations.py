@@ -10,6 +10,7 @@ from flarewatch.data.messages import UNKNOWN, StreamKey
 from flarewatch.data.names import stream_name
 from flarewatch.data.nights import NIGHT_GAP, evening
 from flarewatch.data.records import Alert, Night, Run, SkyMap, Window, unix_time
+from flarewatch.engine.spectra import without_bad_data
 from flarewatch.results import Results, current_nights
 
 
@@ -161,7 +162,7 @@ def arrange(
     maps: Iterable[SkyMap] = (),
 ) -> Observations:
     """From one stream's records, as they were published."""
-    target = Observations(stream, _in_order(windows), _in_order(runs))
+    target = Observations(stream, _in_order(windows), without_bad_data(_in_order(runs)))
     target.night_records = _in_order(current_nights(nights))
     target.maps = sorted(maps, key=lambda sky: sky.stop)
     measured = sorted([*target.runs, *target.windows], key=lambda record: record.stop)

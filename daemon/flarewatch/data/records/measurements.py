@@ -76,11 +76,16 @@ class Window(SpectrumRecord, kw_only=True):
 
 
 class Run(Window, kw_only=True):
-    """One whole run; without run messages, one unbroken stretch of events, with no number."""
+    """One whole run; without run messages, one unbroken stretch of events, with no number.
+
+    One that is `disowned` measures nothing. It says that the data of its time, which other
+    records hold, have proved bad.
+    """
 
     run: int | None
     dropped: dict[str, int] = {}
-    counts: bytes | None = None  # with the response, for `flarewatch stack`; see `RunCounts`
+    counts: bytes | None = None  # with the response, for `flarewatch stack`
+    disowned: bool = False
 
 
 class Night(Run, kw_only=True):

@@ -4,7 +4,7 @@ from flarewatch.engine.spectra.assumptions import DRIFT_SHARE, Assumptions, Refe
 from flarewatch.engine.spectra.comparison import NO_COMPARISON, Comparison
 from flarewatch.engine.spectra.contributions import ContributionLog, Contributions
 from flarewatch.engine.spectra.measurement import Measurement
-from flarewatch.engine.spectra.run_counts import decode_counts
+from flarewatch.engine.spectra.run_counts import decode_counts, without_bad_data
 from flarewatch.engine.spectra.shape_test import ShapeChange, ShapeTest
 from flarewatch.engine.spectra.stage import Spectra
 from flarewatch.engine.spectra.windows import SlidingWindows
@@ -23,4 +23,5 @@ __all__ = [
     "SlidingWindows",
     "Spectra",
     "decode_counts",
+    "without_bad_data",
 ]

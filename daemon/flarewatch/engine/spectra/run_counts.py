@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 import msgspec
 import numpy as np
 
-from csea import grid
 from csea.arrays import Floats
 from csea.response import CELL_EDGES, Response
 from flarewatch.data.errors import InputError
@@ -49,15 +48,15 @@ def encode_counts(parts: Sequence[OnOffDataset]) -> bytes | None:
     count = min(math.ceil(whole.livetime / RESPONSE_LASTS), MOST_RESPONSES, len(whole.livetimes))
     size = math.ceil(len(parts) / count)
     stretches = [_stretch(parts[first : first + size]) for first in range(0, len(parts), size)]
-    return bytes([FORMAT]) + zlib.compress(msgspec.msgpack.encode(stretches), 3)
+    return _packed(stretches)
 
 
 def _stretch(parts: Sequence[OnOffDataset]) -> _Stretch:
     whole = total(parts)
-    response = whole.sample().response
+    response = whole.sample().per_second
     cell = np.clip(CELL_EDGES.searchsorted(response.cell_energy) - 1, 0, CELLS - 1)
-    matrix = np.zeros((CELLS, len(grid.CENTERS)))
-    np.add.at(matrix, cell, response.matrix / whole.livetime)
+    merging = (cell == np.arange(CELLS)[:, None]).astype(float)
+    matrix = merging.dot(response.matrix)
     area = matrix.sum(axis=0)
     return _Stretch(
         area.astype("<f4").tobytes(),
@@ -70,7 +69,7 @@ def _stretch(parts: Sequence[OnOffDataset]) -> _Stretch:
                 float(part.cosmic_rays / whole.cosmic_rays * whole.livetime),
                 float(part.n_off),
                 float(part.background_variance),
-                np.array([np.bincount(cell, row, CELLS) for row in part.counts], "<f4").tobytes(),
+                part.counts.dot(merging.T).astype("<f4").tobytes(),
             )
             for part in parts
         ],
@@ -79,23 +78,16 @@ def _stretch(parts: Sequence[OnOffDataset]) -> _Stretch:
 
 def decode_counts(run: Run, start: float, stop: float) -> Iterator[OnOffDataset]:
     """The run's minutes whose middle lies in the interval, summed for each of its responses."""
-    name, encoded = run.id, run.counts
-    if encoded is None or unix_time(run.start) >= stop or unix_time(run.stop) <= start:
+    if unix_time(run.start) >= stop or unix_time(run.stop) <= start:
         return
-    if encoded[:1] != bytes([FORMAT]):
-        raise InputError(f"run {name} was written by a newer Flarewatch. Upgrade to stack it.")
-    try:
-        stretches = msgspec.msgpack.decode(zlib.decompress(encoded[1:]), type=list[_Stretch])
-    except (zlib.error, msgspec.DecodeError) as error:
-        raise InputError(f"the counts of run {name} are damaged. Run `replay` again.") from error
-    for number, stretch in enumerate(stretches):
+    for number, stretch in enumerate(_unpacked(run)):
         parts = [part for part in stretch.parts if start <= (part.start + part.stop) / 2 < stop]
         if not (livetime := sum(part.livetime for part in parts)):
             continue
         migration = _floats(stretch.migration, "<f2").reshape(-1, CELLS).T
         scale = sum(part.exposure for part in parts) / livetime
         response = Response.from_area(migration * _floats(stretch.area, "<f4") * scale)
-        conditions = Conditions(f"{name}, part {number}", response)
+        conditions = Conditions(f"{run.id}, part {number}", response)
         yield OnOffDataset(
             min(part.start for part in parts),
             max(part.stop for part in parts),
@@ -106,6 +98,40 @@ def decode_counts(run: Run, start: float, stop: float) -> Iterator[OnOffDataset]
             {conditions: livetime},
             livetime * float(conditions.cosmic_rays.sum()),
         )
+
+
+def without_bad_data(runs: Sequence[Run]) -> list[Run]:
+    """One stream's runs, whose counts lose each minute that touches a `disowned` record's time."""
+    measured = [run for run in runs if not run.disowned]
+    for bad in (run for run in runs if run.disowned):
+        measured = [
+            _without(run, bad) if run.start < bad.stop and bad.start < run.stop else run
+            for run in measured
+        ]
+    return measured
+
+
+def _without(run: Run, bad: Run) -> Run:
+    start, stop, stretches = unix_time(bad.start), unix_time(bad.stop), _unpacked(run)
+    for stretch in stretches:
+        stretch.parts = [p for p in stretch.parts if p.stop <= start or p.start >= stop]
+    counts = _packed(stretches) if any(stretch.parts for stretch in stretches) else None
+    return msgspec.structs.replace(run, counts=counts, quality=[*run.quality, f"holds {bad.note}"])
+
+
+def _packed(stretches: list[_Stretch]) -> bytes:
+    return bytes([FORMAT]) + zlib.compress(msgspec.msgpack.encode(stretches), 3)
+
+
+def _unpacked(run: Run) -> list[_Stretch]:
+    if run.counts is None:
+        return []
+    if run.counts[:1] != bytes([FORMAT]):
+        raise InputError(f"run {run.id} was written by a newer Flarewatch. Upgrade to stack it.")
+    try:
+        return msgspec.msgpack.decode(zlib.decompress(run.counts[1:]), type=list[_Stretch])
+    except (zlib.error, msgspec.DecodeError) as error:
+        raise InputError(f"the counts of run {run.id} are damaged. Run `replay` again.") from error
 
 
 def _floats(data: bytes, dtype: str) -> Floats:

@@ -23,6 +23,7 @@ class Spectra(Struct, dict=True):
     Attributes:
         priors: The shape that each closed window borrowed, by its end.
         last: The last run and the last night that had a spectrum, to compare the next with.
+        ended: The first and the last time in the runs that have ended.
     """
 
     windows: SlidingWindows
@@ -31,6 +32,7 @@ class Spectra(Struct, dict=True):
     earlier: EarlierData = field(default_factory=EarlierData)
     last: dict[Length, OnOffDataset] = {}
     test: ShapeTest = field(default_factory=ShapeTest)
+    ended: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         self._measured: dict[float, Measurement] = {}  # so that no window is unfolded twice
@@ -91,7 +93,10 @@ class Spectra(Struct, dict=True):
             return None
         if run.filling is not None:
             self.earlier.update(run.filling, self.test.since is not None)
-        return self._with_last("run", total(parts), given, counts=encode_counts(parts))
+        whole = total(parts)
+        times = whole.start, whole.stop, *(self.ended or ())
+        self.ended = min(times), max(times)
+        return self._with_last("run", whole, given, counts=encode_counts(parts))
 
     def end_night(self, dataset: OnOffDataset, given: Assumptions) -> Comparison:
         """The night against the last one."""
@@ -107,6 +112,13 @@ class Spectra(Struct, dict=True):
         if self.test.since is not None and self.test.since.overlaps(start, stop):
             self.test.restart()
         self._forget_measurements()
+
+    def ended_within(self, start: float, stop: float) -> tuple[float, float] | None:
+        """The part of this time for which records of runs may have been published."""
+        if self.ended is None:
+            return None
+        start, stop = max(start, self.ended[0]), min(stop, self.ended[1])
+        return (start, stop) if start < stop else None
 
     def restart(self, settings: Windows) -> None:
         """Later windows hold none of the data so far."""

@@ -51,6 +51,7 @@ class State(Stored):
     earlier: EarlierData
     last: dict[str, Dataset]
     test: Disposable
+    ended: tuple[float, float] | None = None  # The first states of format 2 lack it.
 
 
 def save(spectra: Spectra, codec: Codec) -> State:
