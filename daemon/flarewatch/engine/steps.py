@@ -131,6 +131,7 @@ class SourceFound:
         evidence: The live seconds between such false alarms.
         dataset: The counts since the onset.
         counterpart: The name of a catalogued source at that position.
+        slices: Those of `observation` that came before the find. They are measured, but not tested.
     """
 
     time: float
@@ -142,6 +143,8 @@ class SourceFound:
     dataset: OnOffDataset | None = None
     alpha: float = 0.0
     counterpart: str | None = None
+    observation: str = ""
+    slices: tuple[OnOffDataset, ...] = ()
 
 
 @dataclass(frozen=True)
