@@ -86,6 +86,8 @@ class Nights(Struct):
 
     def take_finished(self, time: float) -> list[NightSum]:
         """Those that are over at this time and have not been published as they are now."""
+        if len(self.nights) == 1 and self.nights[0].observations:
+            return []
         finished = [
             night
             for night in self.nights

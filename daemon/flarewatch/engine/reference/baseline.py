@@ -104,7 +104,7 @@ def fit_baseline(response: Response, counts: Counts, nominal: Response) -> Basel
     known = fit.folding.log10_energy
     nearest = np.clip(grid.CENTERS, known[0], known[-1])
     ln_beyond = (grid.CENTERS - nearest) * np.log(10)
-    slope = 1 - response.index + fit.tangent.theta[1]
+    slope = 1 - response.index + fit.theta[1]
     flux = np.exp(np.interp(nearest, known, np.log(fit.flux + TINY**2)) + slope * ln_beyond)
     error = np.hypot(np.interp(nearest, known, fit.log_error()), INDEX_SPREAD * ln_beyond)
     # Where events would have shown, the data bound the flux itself. Below the threshold they bound

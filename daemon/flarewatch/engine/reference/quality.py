@@ -16,6 +16,7 @@ from flarewatch.engine.steps import ImageSample
 PERIOD = 30.0  # live seconds of one reading, unless OFF events are scarce
 MIN_EVENTS = 10
 SHORTEST_SERIES, MAX_READINGS = 10, 120
+RECENT_READINGS = 4, 12, 36  # which are held against the older ones
 MARK_LASTS = 1200.0  # s
 
 SMALLEST_RATE_CHANGE = math.log(1.3)
@@ -37,23 +38,28 @@ class Series(Struct):
 
         A step counts only as far as it lies outside the range from 0 to the step foreseen.
         """
-        self.readings = [*self.readings[-MAX_READINGS:], (reading, foreseen)]
-        values = [value for value, _ in self.readings]
-        if len(values) < SHORTEST_SERIES or max(values) - min(values) < smallest:
+        del self.readings[:-MAX_READINGS]
+        self.readings.append((reading, foreseen))
+        if (length := len(self.readings)) < SHORTEST_SERIES:
             return 0.0
-        readings = np.array(self.readings)
-        for recent in (n for n in (4, 12, 36) if len(readings) >= 2 * n + 2):
-            before, after = readings[:-recent], readings[-recent:]
-            step, explained = (after.mean(axis=0) - before.mean(axis=0)).tolist()
-            step -= min(max(step, min(explained, 0)), max(explained, 0))
-            if abs(step) < smallest:
+        values, foreseen_values = zip(*self.readings, strict=True)
+        for recent in RECENT_READINGS:
+            if length < 2 * recent + 2 or abs(step := _step(values, recent)) < smallest:
                 continue
+            explained = _step(foreseen_values, recent)
+            step -= min(max(step, min(explained, 0)), max(explained, 0))
             # ADWIN needs four standard errors. Asking only then spares a quiet night its import.
-            error = readings[:, 0].std() * math.sqrt(1 / len(before) + 1 / recent)
-            if abs(step) > 4 * error and _adwin_sees_change(readings[:, 0] / smallest):
+            error = float(np.std(values)) * math.sqrt(1 / (length - recent) + 1 / recent)
+            clear = abs(step) >= smallest and abs(step) > 4 * error
+            if clear and _adwin_sees_change(np.divide(values, smallest)):
                 self.readings = []
                 return step
         return 0.0
+
+
+def _step(values: tuple[float, ...], recent: int) -> float:
+    """The mean of the last few values, less that of the others."""
+    return sum(values[-recent:]) / recent - sum(values[:-recent]) / (len(values) - recent)
 
 
 def _adwin_sees_change(values: Floats) -> bool:
@@ -120,10 +126,12 @@ class Quality(Struct):
     def outside_training(self) -> bool:
         return self.outside > 0.2 * self.events + 5
 
+    def _series(self, name: str) -> Series:
+        return self.series.get(name) or self.series.setdefault(name, Series())
+
     def _read_rate(self, time: float) -> None:
-        series = self.series.setdefault(OFF_RATE, Series())
         rate, foreseen = (math.log(x / self.seconds) for x in (self.background, self.cosmic_rays))
-        if step := series.change(rate, SMALLEST_RATE_CHANGE, foreseen):
+        if step := self._series(OFF_RATE).change(rate, SMALLEST_RATE_CHANGE, foreseen):
             words = "rose (moonlight, or a clearing sky?)" if step > 0 else "fell (clouds?)"
             self.marks[OFF_RATE] = f"the OFF rate {words}", time + MARK_LASTS
 
@@ -135,8 +143,8 @@ class Quality(Struct):
             return
         self.images = []
         changed = False
-        for name, share in zip(names, (images > self.medians).mean(axis=0), strict=True):
-            if self.series.setdefault(name, Series()).change(float(share), SMALLEST_IMAGE_CHANGE):
+        for name, above in zip(names, (images > self.medians).sum(axis=0).tolist(), strict=True):
+            if self._series(name).change(above / len(images), SMALLEST_IMAGE_CHANGE):
                 self.marks[name] = f"the image parameter {name} shifted", time + MARK_LASTS
                 changed = True
         if changed:  # Against the old medians a second shift the same way would not show.
