@@ -13,11 +13,11 @@ from csea import sequential
 
 def told_cusum(flare, quiet, background):
     """The background-proof CUSUM that knows the flare's rate in every cell."""
-    stakes = sequential.best_stakes(flare, quiet, background, sim.ALPHA)
-    payoffs, cost = sequential.payoffs(stakes, sim.ALPHA), sim.SLICE * stakes @ quiet
+    [weights] = sequential.best_weights(flare[None], quiet, background, sim.ALPHA)
+    factors, cost = sequential.log_factors(weights, sim.ALPHA), sim.SLICE * weights @ quiet
 
     def statistic(events):
-        walk = np.cumsum(events.per_slice(payoffs) - cost)
+        walk = np.cumsum(events.per_slice(factors) - cost)
         return walk - np.minimum(np.minimum.accumulate(walk), 0)
 
     return statistic

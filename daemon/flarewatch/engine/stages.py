@@ -23,7 +23,7 @@ class StreamStages(Struct, dict=True):
     Attributes:
         alpha, last_live: Of the latest slice, and its end.
         has_off_events: Whether the stream has ever had one, or a run that promises them.
-        n_on: Its ON events until then.
+        n_on: Its ON events until then, as far as they are needed to rule out OFF events.
     """
 
     spectra: Spectra
@@ -75,10 +75,14 @@ class StreamStages(Struct, dict=True):
 
     def state(self, context: Context, time: float) -> tuple[State, str | None]:
         """While the source is being observed."""
-        null = self.null_hypothesis(context)
+        return self._state(context, self.null_hypothesis(context), self.reference.notes(time))
+
+    def _state(
+        self, context: Context, null: NullHypothesis | None, notes: list[str]
+    ) -> tuple[State, str | None]:
         if self.detection.episode is not None:
             return "flaring", "muted" if context.target.mute else None
-        if notes := self.reference.notes(time):
+        if notes:
             return "degraded", "; ".join(notes)
         if null is None:
             return "learning", "its quiet level is not known, so one is being learned"
@@ -114,7 +118,9 @@ class StreamStages(Struct, dict=True):
 
     def assumptions(self, context: Context) -> Assumptions:
         """For the spectra stage."""
-        null = self.null_hypothesis(context)
+        return self._assumptions(context, self.null_hypothesis(context))
+
+    def _assumptions(self, context: Context, null: NullHypothesis | None) -> Assumptions:
         return Assumptions(
             context.analysis.windows,
             self.alpha if self.has_off_events else None,
@@ -138,13 +144,13 @@ class StreamStages(Struct, dict=True):
         )
 
     def record_maker(self, context: Context, time: float) -> RecordMaker:
-        null = self.null_hypothesis(context)
+        null, notes = self.null_hypothesis(context), self.reference.notes(time)
         return RecordMaker(
             context,
             self.alpha,
             *self.evidence(context),
             None if null is None else null.record,
-            self.state(context, time)[0],
-            self.reference.notes(time),
+            self._state(context, null, notes)[0],
+            notes,
             self.episode_id,
         )

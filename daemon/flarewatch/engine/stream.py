@@ -6,7 +6,8 @@ from functools import partial
 from flarewatch.data.records import Alert, Record
 from flarewatch.engine import steps
 from flarewatch.engine.context import Context
-from flarewatch.engine.detection import UNOBSERVED
+from flarewatch.engine.dataset import OnOffDataset
+from flarewatch.engine.detection import UNOBSERVED, NullHypothesis
 from flarewatch.engine.nights import NightSum
 from flarewatch.engine.spectra import Comparison, SlidingWindows, Spectra
 from flarewatch.engine.stages import StreamStages
@@ -80,48 +81,54 @@ class StreamAnalysis(StreamStages):
         self.nights.change_cells()
 
     def _analyse(self, context: Context, step: steps.Slice) -> list[Alert]:
-        piece, reference, detection = step.dataset, self.reference, self.detection
-        self._note_conditions(step)
-        night = self.nights.update(step.observation, piece.start, piece.stop, bool(step.late))
-        reference.update(night.name, step.new, step.images)
-        self.spectra.update(step.observation, step.new)
-
-        null, time = self.null_hypothesis(context), piece.stop
-        expects_off = self.has_off_events or self.n_on < ON_EVENTS_THAT_RULE_OUT_OFF
-        alpha, allowance = step.alpha * expects_off, reference.sky_allowance()
-        held = reference.shape_held() is not None
-        detection.update(step, null, alpha, allowance, held)
-        known = partial(self.circumstances, context, time)
-        alerts = [] if step.late else detection.follow_brightness(piece, known)
-        if null is not None:
-            if detection.fires(null, alpha, context.seconds_per_false_alarm):
-                alerts += detection.confirm(step, known)
-            elif (episode := detection.episode) is not None:
-                quiet = episode.shown_quiet(detection.test.evidence, null.level.variable)
-                if quiet and not reference.quality.dimmed(time):
-                    alerts += detection.end_episode(known(), "quiet")
-        if not (held or step.late):
-            change = self.spectra.test_shape(piece, self.assumptions(context), allowance)
-            if change is not None:
-                onset, energies = change.onset, change.changed_energies
-                alerts += detection.shape_changed(known(), onset, change.fired, energies)
+        piece, new, late = step.dataset, step.new, step.late is not None
+        self._note_conditions(new, step.alpha)
+        night = self.nights.update(step.observation, piece.start, piece.stop, late)
+        self.reference.update(night.name, new, step.images)
+        self.spectra.update(step.observation, new)
+        if (null := self.null_hypothesis(context)) is not None:
+            alerts = self._test_slice(context, step, null)
+        else:
+            self.detection.add(new)
+            alerts = self.detection.follow_brightness(step, partial(self.circumstances, context))
         # A slice joins the history only now, so that it is never tested against itself.
-        self._mark_episode(time)
-        reference.history.add(step.new)
+        self._mark_episode(piece.stop)
+        self.reference.history.add(new)
         return alerts
 
-    def _note_conditions(self, step: steps.Slice) -> None:
-        piece, test, before = step.new, self.detection.test, self.reference.conditions
+    def _test_slice(self, context: Context, step: steps.Slice, null: NullHypothesis) -> list[Alert]:
+        reference, detection, time = self.reference, self.detection, step.dataset.stop
+        expects_off = self.has_off_events or self.n_on < ON_EVENTS_THAT_RULE_OUT_OFF
+        alpha, allowance = step.alpha if expects_off else 0.0, reference.sky_allowance()
+        held, threshold = reference.shape_held() is not None, context.seconds_per_false_alarm
+        detection.add(
+            step.new, detection.test.update(step, null, alpha, allowance, held, threshold)
+        )
+        known = partial(self.circumstances, context)
+        alerts = detection.follow_brightness(step, known)
+        if detection.fires(null, alpha, threshold):
+            alerts += detection.confirm(step, known, threshold)
+        elif (episode := detection.episode) is not None:
+            quiet = episode.shown_quiet(detection.test.evidence, null.level.variable)
+            if quiet and not reference.quality.dimmed(time):
+                alerts += detection.end_episode(known(time), "quiet")
+        if not held and step.late is None:
+            given = self._assumptions(context, null)
+            if (change := self.spectra.test_shape(step.dataset, given, allowance)) is not None:
+                onset, energies = change.onset, change.changed_energies
+                alerts += detection.shape_changed(known(time), onset, change.fired, energies)
+        return alerts
+
+    def _note_conditions(self, piece: OnOffDataset, alpha: float) -> None:
+        test, before, now = self.detection.test, self.reference.conditions, piece.conditions
         if self.last_live is None or abs(piece.start - self.last_live) > LONG_GAP:
             test.resume()
             test.background_changed()
-        elif (
-            before and before != piece.conditions and any(before.usable != piece.conditions.usable)
-        ):
+        elif before is not None and before is not now and (before.usable != now.usable).any():
             test.background_changed()
-        self.last_live, self.alpha = piece.stop, step.alpha
+        self.last_live, self.alpha = piece.stop, alpha
         self.has_off_events |= piece.n_off > 0
-        if not self.has_off_events:
+        if not self.has_off_events and self.n_on < ON_EVENTS_THAT_RULE_OUT_OFF:
             self.n_on += piece.n_on
 
     def _mark_episode(self, time: float) -> None:
@@ -149,19 +156,22 @@ class StreamAnalysis(StreamStages):
         self._mark_episode(find.time)
         return alerts
 
-    def _disown(self, context: Context, bad: steps.Disowned) -> list[Alert]:
+    def _disown(self, context: Context, bad: steps.Disowned) -> list[Record]:
         self.spectra.disown(bad.start, bad.stop)
         self.nights.disown(bad.start, bad.stop, bad.reason)
         self.reference.history.delete(bad.start, bad.stop)
         alerts = self.detection.disown(self.circumstances(context, bad.time), bad)
         if self.detection.episode is None and self.reference.history.flaring:
             self.reference.history.end_episode()
-        return alerts
+        if (ended := self.spectra.ended_within(bad.start, bad.stop)) is None:
+            return [*alerts]
+        return [self.record_maker(context, bad.time).disowned(*ended, bad.reason), *alerts]
 
     def _pass_time(
         self, context: Context, time: float, observation: str | None = None
     ) -> list[Record]:
-        records = self._close_windows(context, time, observation) + self._end_nights(context, time)
+        records = self._close_windows(context, time, observation)
+        records += self._end_nights(context, time)
         if self.detection.episode is not None and (last := self.nights.last_live) is not None:
             waiting = any(night.observations for night in self.nights.nights)
             if time - last >= UNOBSERVED and not waiting:

@@ -53,9 +53,9 @@ def beyond_clearing(
     before = sum(piece.livetime for piece in pieces[:onset])
     if response.kind != "area" and before < BEFORE_ONSET:
         return False
-    stakes = sequential.best_stakes(flares, THICKEST_CLOUD * quiet, sky, alpha)
-    cost = np.outer(np.cumsum([piece.livetime for piece in latest]), stakes @ quiet)
-    gain = np.hstack([on, off]) @ sequential.payoffs(stakes, alpha).T - THICKEST_CLOUD * cost
+    weights = sequential.best_weights(flares, THICKEST_CLOUD * quiet, sky, alpha)
+    cost = np.outer(np.cumsum([piece.livetime for piece in latest]), weights @ quiet)
+    gain = np.hstack([on, off]) @ sequential.log_factors(weights, alpha).T - THICKEST_CLOUD * cost
     return bool(gain.max() >= needed)
 
 

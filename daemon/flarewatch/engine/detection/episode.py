@@ -95,9 +95,9 @@ class Episode(Struct):
     def add_statistic(self, statistic: Floats) -> None:
         """Add the evidence with which the sequential test has fired."""
         self.template = int(statistic.argmax())
-        won = np.log(statistic + 1e-300)
+        logs = np.log(statistic + 1e-300)
         self.log_statistic = (
-            won if self.log_statistic is None else np.logaddexp(self.log_statistic, won)
+            logs if self.log_statistic is None else np.logaddexp(self.log_statistic, logs)
         )
         self.log_evidence = max(self.log_evidence, float(np.logaddexp.reduce(self.log_statistic)))
 

@@ -1,6 +1,7 @@
 """What a quiet source may do under one response, and the flares to hold against it."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,17 @@ BAND_SIGNIFICANCE = 3.5
 # templates multiply the tolerated signal plus this share of the background, plus this rate.
 FAINT_SHARE, FAINT_RATE = 0.1, 1e-4
 
+_SAME_SHAPE = sequential.HARDENING == 0
+_RISES = sequential.BRIGHTNESS[_SAME_SHAPE, None] - 1
 _SAME_BAND = bands_of(FACE_VALUE)[:, None] == bands_of(FACE_VALUE)
 _BAND_MEAN: Floats = _SAME_BAND / _SAME_BAND.sum(axis=1)
+
+
+class Weights(NamedTuple):
+    """The weights of the flare templates, as `csea.sequential.log_likelihoods` takes them."""
+
+    factors: Floats
+    costs: Floats
 
 
 class NullHypothesis:
@@ -31,6 +41,7 @@ class NullHypothesis:
         flux, tolerated: Per true bin, in the units that the response takes.
         bare_rate: Whether the baseline is a rate of events that are taken at face value, whose
             spectrum only the history can tell.
+        quiet, signal: The tolerated events a second, in each cell and in all.
     """
 
     def __init__(self, level: ReferenceLevel, conditions: Conditions, tolerance: float) -> None:
@@ -48,11 +59,13 @@ class NullHypothesis:
         )
         self.bare_rate = level.origin == "configured" and response.kind == "face value"
         self.shape_known = not self.bare_rate or shape is not None
+        usual = self.flux
         if self.bare_rate and shape is not None:
-            self.tolerated = (
-                tolerance * shape.upper * np.maximum(self.rate / shape.spectrum.sum(), 1)
-            )
+            scale = self.rate / shape.spectrum.sum()
+            usual, self.tolerated = scale * shape.spectrum, tolerance * max(scale, 1) * shape.upper
         self.quiet, self._surplus_flux, self._surplus = self._templates_under(response)
+        self._usual = self._pooled(response.matrix @ usual)
+        self.signal = tolerance * self.rate if self.bare_rate else float(self.quiet.sum())
 
     @cached_property
     def spectrum(self) -> ReferenceSpectrum | None:
@@ -63,29 +76,28 @@ class NullHypothesis:
         index = None if baseline.kind == "face value" else baseline.index
         return ReferenceSpectrum(self.flux, self.tolerated, index, baseline.index_error)
 
-    def stakes(self, background: Floats, alpha: float) -> tuple[Floats, Floats]:
-        """The test's payoffs per event, and its cost per live second, for a background rate."""
-        return self._stakes(self.quiet, self._surplus, background, alpha, 1.0)
+    def weights(self, background: Floats, alpha: float) -> Weights:
+        """Those that suit this background rate."""
+        return self._weights(self.quiet, self._surplus, self._pooled(background), alpha, 1.0)
 
     def flare_rates(self, background: Floats) -> Floats:
         """(templates, cells): the signal in each flare."""
-        return self.quiet + _strength(self.quiet, background, 1.0) * self._surplus
+        return self.quiet + _strength(self.quiet.sum(), background, 1.0) * self._surplus
 
     def flare_fluxes(self, background: Floats) -> Floats:
         """(templates, true bins): the same as fluxes."""
-        return self.tolerated + _strength(self.quiet, background, 1.0) * self._surplus_flux
+        return self.tolerated + _strength(self.quiet.sum(), background, 1.0) * self._surplus_flux
 
     def significance(self, dataset: OnOffDataset, alpha: float) -> float:
         """sqrt(2 log L) of the flare template that fits best, over the tolerated baseline."""
         sample = dataset.sample()
-        background = sample.counts.noise / (1 + alpha)
+        background = self._pooled(sample.counts.noise / (1 + alpha))
         quiet, _, surplus = self._templates_under(sample.response)
         best = 0.0
         for share in (1, 0.3, 0.1, 0.03):  # The flare may fill only part of the dataset.
-            payoffs, cost = self._stakes(
-                quiet, share * surplus, background, alpha, dataset.livetime
-            )
-            best = max(best, float((payoffs @ dataset.counts.ravel() - cost).max()))
+            weights = self._weights(quiet, share * surplus, background, alpha, dataset.livetime)
+            gains = sequential.log_likelihoods(dataset.counts, *weights, alpha, 1.0, 1.0)
+            best = max(best, float(gains[0].max()))
         return float(np.sqrt(2 * best))
 
     def band_in_excess(self, dataset: OnOffDataset, sky_allowance: float) -> bool:
@@ -117,26 +129,25 @@ class NullHypothesis:
         surplus = (flares - shape) / (response.acceptance @ shape)
         return self._pooled(quiet), surplus, self._pooled(surplus @ response.matrix.T)
 
-    def _stakes(
+    def _weights(
         self, quiet: Floats, surplus: Floats, background: Floats, alpha: float, seconds: float
-    ) -> tuple[Floats, Floats]:
-        background = self._pooled(background)
-        flares = quiet + _strength(quiet, background, seconds) * surplus
-        stakes = sequential.best_stakes(flares, quiet, background, alpha)
-        cost = stakes @ quiet
-        if self.bare_rate:
-            brighter = sequential.HARDENING == 0
-            total = np.array(self.tolerance * self.rate * seconds)
-            rise = _strength(total, background, seconds) * (sequential.BRIGHTNESS[brighter] - 1)
-            flat = sequential.best_stakes(total + rise, total, background.sum(keepdims=True), alpha)
-            stakes[brighter], cost[brighter] = flat[:, None], flat * total
-            if not self.shape_known:
-                stakes[~brighter] = cost[~brighter] = 0
-        payoffs = sequential.payoffs(stakes, alpha)
-        # A dataset's second row counts each OFF event as alpha.
-        payoffs[:, len(quiet) :] /= alpha or 1
-        return payoffs, cost
+    ) -> Weights:
+        """For the signal and the background of so many seconds."""
+        flares = quiet + _strength(quiet.sum(), background, seconds) * surplus
+        weights = sequential.best_weights(flares, quiet, background, alpha)
+        rates = np.array([quiet, self._usual * seconds, background])
+        if not self.bare_rate:
+            return Weights(sequential.log_factors(weights, alpha), rates.dot(weights.T))
+        # Only the sum of the cells is known, so the templates of the same shape take them as one.
+        total, all_background = self.signal * seconds, background.sum(keepdims=True)
+        flares = total + _strength(total, background, seconds) * _RISES
+        flat = sequential.best_weights(flares, np.array([total]), all_background, alpha)
+        weights[_SAME_SHAPE] = flat
+        weights[~_SAME_SHAPE] *= self.shape_known
+        costs = rates.dot(weights.T)
+        costs[0, _SAME_SHAPE] = total * flat[:, 0]
+        return Weights(sequential.log_factors(weights, alpha), costs)
 
 
-def _strength(quiet: Floats, background: Floats, seconds: float) -> float:
-    return float(quiet.sum() + FAINT_SHARE * background.sum() + FAINT_RATE * seconds)
+def _strength(signal: float, background: Floats, seconds: float) -> float:
+    return float(signal + FAINT_SHARE * background.sum() + FAINT_RATE * seconds)

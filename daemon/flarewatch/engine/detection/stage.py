@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from csea import sequential
+from csea.arrays import Floats
 from flarewatch.data.nights import evening
 from flarewatch.data.records import Alert, ChangedEnergies, Trigger
 from flarewatch.data.records.alerts import News
@@ -22,7 +23,7 @@ from flarewatch.engine.steps import Disowned, Slice, SourceFound
 
 BEYOND_DOUBT = math.log(1e7 * 3.6e6)  # ln of the live seconds between such false alarms
 SHORTEST_CONFIRMATION = 60.0  # s after the first alert
-STIRRING = 2.0  # nats from which a night's data may belong to a flare that is yet to be found
+POSSIBLE_ONSET = 2.0  # nats from which a night's data may belong to a flare that is yet to be found
 
 _NO_GAIN = np.zeros_like(sequential.PRIOR)
 
@@ -39,23 +40,12 @@ class Detection(Struct):
     episode: Episode | None = None
     ended: Episode | None = None
 
-    def update(
-        self,
-        step: Slice,
-        null: NullHypothesis | None,
-        alpha: float,
-        sky_allowance: float,
-        shape_held: bool,
-    ) -> None:
-        """Test one slice. `alpha` is 0 for a stream without OFF events."""
-        gain = _NO_GAIN
-        if null is not None:
-            gain = self.test.log_likelihoods(step, null, alpha, sky_allowance)
-            gain = self.test.update(gain, step, shape_held)
-        self.test.watch_background(step.new)
-        self.recent.add(Piece(step.new, gain))
+    def add(self, piece: OnOffDataset, gain: Floats = _NO_GAIN) -> None:
+        """Keep a slice, with the ln L that it has given each template, if it was tested."""
+        self.test.add_background(piece)
+        self.recent.add(Piece(piece, gain))
         if self.episode is not None:
-            self.episode.update(gain, step.new.livetime)
+            self.episode.update(gain, piece.livetime)
 
     def fires(self, null: NullHypothesis, alpha: float, threshold: float) -> bool:
         """Whether the sequential test has enough evidence, which no clearing sky explains."""
@@ -69,31 +59,33 @@ class Detection(Struct):
         self.test.hold(threshold)
         return False
 
-    def confirm(self, step: Slice, known: Callable[[], Circumstances]) -> list[Alert]:
+    def confirm(
+        self, step: Slice, known: Callable[[float], Circumstances], threshold: float
+    ) -> list[Alert]:
         """The sequential test has fired: open an episode, or confirm the open one."""
         time = step.dataset.stop
-        episode = self.episode or self._open(known(), self.recent.pieces()[self._onset() :])
-        episode.fire({"likelihood": self.test.evidence}, time)
+        episode = self.episode or self._open(known(time), self.recent.pieces()[self._onset() :])
+        episode.fire({"likelihood": self.test.evidence_of_alarm(threshold)}, time)
         episode.add_statistic(self.test.statistic)
         self.test.restart()  # to tell whether the flare goes on
         if not episode.alerts:
-            return self.announce(known(), detail="" if step.likelihood is None else WEIGHTED)
+            return self.announce(known(time), detail="" if step.likelihood is None else WEIGHTED)
         doubt_gone = episode.log_evidence >= BEYOND_DOUBT and "confirmed" not in episode.told
         if doubt_gone and time - episode.told_at >= SHORTEST_CONFIRMATION:
-            return self._tell(known(), "confirmed", self.recent.since())
+            return self._tell(known(time), "confirmed", self.recent.since())
         return []
 
     def follow_brightness(
-        self, piece: OnOffDataset, known: Callable[[], Circumstances]
+        self, step: Slice, known: Callable[[float], Circumstances]
     ) -> list[Alert]:
         """Tell if the open episode has doubled or faded with this slice."""
-        episode = self.episode
-        if episode is None or not episode.alerts:
+        episode, piece = self.episode, step.dataset
+        if episode is None or not episode.alerts or step.late is not None:
             return []
         if episode.level is None:
             episode.level = ToldLevel.of(piece)
         elif (change := episode.level.update(piece)) is not None:
-            return self._changed(known(), episode, *change)
+            return self._changed(known(piece.stop), episode, *change)
         return []
 
     def shape_changed(
@@ -163,7 +155,7 @@ class Detection(Struct):
         if episode is None and self.recent.pieces():
             rising = self.recent.pieces()[self._onset() :]
             gain = sum(piece.gain[self.test.statistic.argmax()] for piece in rising)
-            self.recent.keep(rising if gain >= STIRRING else [])
+            self.recent.keep(rising if gain >= POSSIBLE_ONSET else [])
         self.recent.end_night()
         if episode is None or night.stop <= episode.onset:
             return []
@@ -208,7 +200,7 @@ class Detection(Struct):
 
     def change_cells(self) -> None:
         """The evidence has no cells, and carries on."""
-        self.test.background = self.test.stakes_from = None
+        self.test.background = self.test.assumed_background = None
         self.recent = RecentSlices()
         if self.episode is not None:
             self.episode.level = None
