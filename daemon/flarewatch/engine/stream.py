@@ -146,6 +146,10 @@ class StreamAnalysis(StreamStages):
                 history.accept(ended.onset, time)  # Such a source is news only once.
 
     def _found(self, context: Context, find: steps.SourceFound) -> list[Alert]:
+        # These stay out of the history, since the search chose them for being bright.
+        for piece in find.slices:
+            self.nights.update(find.observation, piece.start, piece.stop)
+            self.spectra.update(find.observation, piece)
         if self.position is None or context.source(self.position) is None:
             self.position = find.ra, find.dec
         self.alpha = self.alpha or find.alpha
