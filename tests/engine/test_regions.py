@@ -10,7 +10,8 @@ from scipy.stats import ncx2
 from csea.sphere import unproject
 from flarewatch.data.field import PSF_ENERGIES, PSF_RADII, OffsetTable, Position
 from flarewatch.data.messages import Events, RunStart
-from flarewatch.data.records import unix_time
+from flarewatch.data.records import Night as NightRecord
+from flarewatch.data.records import Run, unix_time
 from flarewatch.engine import Engine
 from flarewatch.engine.field.pointing import PointingEstimate
 from flarewatch.engine.field.regions import Circles, ReflectedRegions
@@ -40,6 +41,11 @@ def analyse(messages, model=None, **targets):
 
 def without(messages, **fields):
     return [replace(m, **fields) if isinstance(m, RunStart) else m for m in messages]
+
+
+def events_near(source, messages):
+    at, batches = Position(source.ra, source.dec), (m for m in messages if isinstance(m, Events))
+    return sum(np.count_nonzero(at.separation(m.ra, m.dec) < 0.11) for m in batches)
 
 
 def assert_flux(record, flux):
@@ -109,6 +115,62 @@ def test_a_source_that_the_search_finds_leaves_the_off_regions_and_gets_a_stream
     assert records[STREAM.target].n_off < 0.1 * found.n_on
 
 
+def test_the_records_of_a_found_source_hold_the_events_before_the_find():
+    burst = source(north=1.2, flares=[Flare(100, 3, flux=1e-8)])
+    messages = simulate_field(Field([source(), burst]), replace(ONE_RUN, run_length=200))
+    records = run(messages)
+    (alert,) = alerts(records, "initial")
+    own = [r for r in records if isinstance(r, Run | NightRecord) and r.target == alert.target]
+    assert len(own) == 2
+    for record in own:
+        assert record.livetime == pytest.approx(200, abs=1) and not record.quality
+        assert record.n_on == pytest.approx(events_near(alert, messages), abs=1)
+
+
+def test_a_source_that_is_found_late_says_from_when_it_is_measured():
+    burst = source(north=1.2, flares=[Flare(250, 3, flux=1e-8)])
+    records = analyse(simulate_field(Field([source(), burst], background=30), ONE_RUN))
+    (found,) = (record for name, record in records.items() if name != STREAM.target)
+    assert 50 < found.livetime < 200 and found.quality[0].startswith("live only from")
+
+
+def beside_a_flare(east, flux=0.0, **field):
+    """The records of a configured position near the target, which flares from 60 s on."""
+    flaring = source(flares=[Flare(60, 240, flux=3e-9)])
+    messages = simulate_field(Field([flaring, source(flux, east)], **field), ONE_RUN)
+    config = settings(target=TARGET._asdict(), targets={"Beside": place(east, 0)})
+    records = run(messages, config)
+    return {r.target: r for r in runs(records)}, {a.target for a in alerts(records, "initial")}
+
+
+@pytest.mark.parametrize(("response", "psf"), [(True, 0.1), (False, 0.1), (False, 0.15)])
+@pytest.mark.parametrize("east", [0.2, 0.3])
+def test_a_flare_that_spills_into_an_empty_position_is_subtracted(east, response, psf):
+    records, alerted = beside_a_flare(east, response=response, camera=Camera(psf=psf))
+    assert alerted == {STREAM.target}
+    assert records["Beside"].livetime == pytest.approx(300, abs=1)
+    assert abs(records["Beside"].significance) < 3.7
+
+
+def test_a_source_beside_a_brighter_one_keeps_its_flux_and_its_alert():
+    records, alerted = beside_a_flare(0.2, flux=5e-10)
+    assert "Beside" in alerted
+    assert records["Beside"].power_law_flux == pytest.approx(
+        5e-10, abs=4 * records["Beside"].flux_error
+    )
+    assert_flux(records[STREAM.target], 3e-9 * 240 / 300)
+
+
+def test_a_source_is_not_live_while_a_flare_lies_in_its_on_region():
+    flaring = source(flares=[Flare(60, 240, flux=3e-9)])
+    messages = simulate_field(Field([flaring], response=False), ONE_RUN)
+    nebula = {"Nebula": place(0.25, 0) | {"extent": 0.3}}
+    records = run(messages, settings(target=TARGET._asdict(), targets=nebula))
+    assert {alert.target for alert in alerts(records)} == {STREAM.target}
+    (record,) = (r for r in runs(records) if r.target == "Nebula")
+    assert record.livetime <= 65 and "outshines" in record.quality[0]
+
+
 def test_a_target_at_the_pointing_gets_its_flux():
     messages = simulate_field(Field([source(2e-9)], wobble=0, background=50), ONE_RUN)
     assert_flux(analyse(messages)[STREAM.target], 2e-9)
@@ -138,11 +200,7 @@ def test_directions_need_no_response_and_no_announcement(features, told):
     messages = simulate_field(Field([flaring], wobble=0.7, background=30, response=False), night)
     config = settings({"rate": 0.05}, target=TARGET._asdict())
     model = toy_model() if features else None
-    n_on = sum(
-        np.count_nonzero(TARGET.separation(m.ra, m.dec) < 0.11)
-        for m in messages
-        if isinstance(m, Events)
-    )
+    n_on = events_near(TARGET, messages)
     if told == "only the run":
         messages = without(messages, pointing_ra=None, pointing_dec=None)
     elif told == "nothing":

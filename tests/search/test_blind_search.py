@@ -89,7 +89,7 @@ def test_a_faint_source_is_found_over_several_runs_also_with_other_fields_betwee
     assert not list(finds(observed[:1]))
     find = next(finds(each for pair in zip(observed, elsewhere, strict=True) for each in pair))
     assert miss(find, source) < 0.15
-    assert find.onset < find.start + find.livetime - 1200
+    assert find.onset < find.slices[-1].stop - 1200
 
 
 def test_the_stated_error_holds_68_percent_of_the_positions():

@@ -6,6 +6,7 @@ from flarewatch.engine.conditions import USUAL_OFFSET
 from flarewatch.engine.field.acceptance import RadialAcceptance, clear_areas
 from flarewatch.engine.field.aperture import Aperture, Apertures, on_radius
 from flarewatch.engine.field.counting import about_pointing, in_rings
+from flarewatch.engine.field.neighbours import Pair, close_pairs
 from flarewatch.engine.field.regions import Circles, Places
 from flarewatch.engine.field.view import SOURCE_CLEARANCE, FieldSettings, FieldSource, FieldView
 from flarewatch.engine.steps import SkyEvents, Slice
@@ -26,7 +27,8 @@ class FieldGeometry:
     Attributes:
         excluded: The circles around the sources, whose events are no background.
         cores: The same without the sources' extents.
-        apertures: Of the sources that can be measured; None until they are placed.
+        measurable: The usual aperture of each source that can be measured.
+        apertures: Those, then the ones that the `pairs` have turned; None until they are placed.
     """
 
     def __init__(self, view: FieldView) -> None:
@@ -35,6 +37,8 @@ class FieldGeometry:
         self.excluded = Circles(centers, np.array([source.exclusion for source in view.sources]))
         self.cores = Circles(centers, np.full(len(centers), SOURCE_CLEARANCE))
         self.apertures: Apertures | None = None
+        self.measurable: list[Aperture] = []
+        self.pairs: list[Pair] = []
         self._clear_areas = clear_areas(self.excluded)
         self._safe = view.response.safe_cells(USUAL_OFFSET) if view.response else None
 
@@ -64,7 +68,10 @@ class FieldGeometry:
                 others = self.excluded.without(n)
                 radius = on_radius(settings, source, step)
                 made.append(Aperture.of(source, self.view, radius, others, acceptance))
-        return Apertures(list(filter(None, made)), self.view, self.excluded.centers)
+        self.measurable = list(filter(None, made))
+        self.pairs = list(close_pairs(self.measurable, self.excluded, acceptance))
+        turned = [pair.turned for pair in self.pairs if pair.turned is not None]
+        return Apertures(self.measurable + turned, self.view, self.excluded.centers)
 
     def _in_reach(self, source: FieldSource, offset: float, error: float) -> bool:
         wanted = source is self.view.target or source.found

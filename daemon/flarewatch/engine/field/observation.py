@@ -7,13 +7,16 @@ from msgspec import Struct, field, structs
 
 from flarewatch.data.field import Position
 from flarewatch.data.messages import UNKNOWN, RunStart, StreamKey
+from flarewatch.data.records import iso_time
 from flarewatch.engine import steps
+from flarewatch.engine.dataset import OnOffDataset, total
 from flarewatch.engine.field.acceptance import RadialAcceptance
 from flarewatch.engine.field.aperture import Aperture, Apertures, Counted
 from flarewatch.engine.field.geometry import FieldGeometry
+from flarewatch.engine.field.neighbours import RecentCounts, spilling
 from flarewatch.engine.field.pointing import PointingEstimate
 from flarewatch.engine.field.regions import OFF, ON, OUTSIDE, UNSAFE, Places
-from flarewatch.engine.field.search import FieldSearch, Find
+from flarewatch.engine.field.search import FieldSearch, Find, RecalledSlice
 from flarewatch.engine.field.view import (
     FieldSettings,
     FieldSource,
@@ -28,6 +31,8 @@ OUTSIDE_SAFE_RANGE = "outside the safe energy range"
 MISPOINTED = "the events lie far from the stated pointing, which cannot be right"
 NO_POSITION = 'the target has no known position. Give `ra` and `dec` under [targets."{}"]'
 NO_TARGET = "no known source lies in the field, so it was only searched"
+OUTSHONE = "not live while {} outshines it from within its ON region"
+FOUND_LATE = "live only from {}: the search had not kept the events before that"
 
 SourceSteps = list[tuple[str, steps.Step]]
 
@@ -38,11 +43,21 @@ class Measured(Struct):
     Attributes:
         radius: Of its ON region; 0 if none was cut.
         outside, unsafe: The events in none of its regions, and those at untrusted energies.
+        recent: Kept only in a field where some sources are close to each other.
+        problem: Why the latest slice was not live for it.
+        notes: Why parts of the observation were not.
     """
 
     radius: float = 0.0
     outside: int = 0
     unsafe: int = 0
+    recent: RecentCounts = field(default_factory=RecentCounts)
+    problem: str | None = None
+    notes: list[str] = []
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
 
 class FieldObservation(Struct, dict=True):
@@ -119,24 +134,25 @@ class FieldObservation(Struct, dict=True):
         search: FieldSearch,
         find: Find | None,
     ) -> SourceSteps:
-        """The slice as each source sees it. One that is new gets its counts since the onset."""
+        """The slice as each source sees it. One that is new gets the recent slices too."""
         apertures = self._apertures(settings, geometry, step)
         counted = apertures.count(step, places)
         sent: SourceSteps = []
-        for n, aperture in enumerate(apertures.each):
-            name = aperture.source.name
-            if name not in self.measured:
+        for aperture in geometry.measurable:
+            if aperture.source.name not in self.measured:
                 sent.append(self._open(settings, aperture.source, step, aperture))
-            if find is None or find.name != name:
-                likelihood = search.weigh(aperture.source, step)
-                made = self._own_steps(settings, aperture, step, counted, n, likelihood)
+        rows = self._rows(geometry, apertures, counted, step.new.livetime)
+        for usual, row in zip(geometry.measurable, rows, strict=True):
+            name = usual.source.name
+            if find is not None and find.name == name:
+                made = self._found(settings, geometry, usual, step, find)
+            elif row is None:
+                self.measured[name].outside += len(places)
+                continue
             else:
-                since = _since_onset(step, find)
-                whole = apertures.count(since, geometry.places(find.events)[0])
-                *made, piece = self._own_steps(settings, aperture, since, whole, n)
-                assert isinstance(piece, steps.Slice)
-                found = _announcement(settings, find, step.dataset.stop)
-                made.append(replace(found, dataset=piece.dataset, alpha=piece.alpha))
+                aperture = apertures.each[row]
+                likelihood = search.weigh(aperture.source, step)
+                made = self._own_steps(settings, aperture, step, counted, row, likelihood)
             sent += [(name, each) for each in made]
         if find is not None and find.name not in self.measured:  # The response ends before it.
             sent.append(self._open(settings, FieldSource(find.name, find.ra, find.dec), step))
@@ -171,7 +187,8 @@ class FieldObservation(Struct, dict=True):
             sent.append((self.source, replace(step, unusable=reason)))
         for name, source in self.measured.items():
             own = Counter({OUTSIDE_REGIONS: source.outside, OUTSIDE_SAFE_RANGE: source.unsafe})
-            sent.append((name, replace(step, dropped=dict(Counter(step.dropped) + own))))
+            dropped, quality = dict(Counter(step.dropped) + own), (*step.quality, *source.notes)
+            sent.append((name, replace(step, dropped=dropped, quality=quality)))
         return sent
 
     def _estimate_pointing(self, geometry: FieldGeometry | None, sky: steps.SkyEvents) -> None:
@@ -186,7 +203,7 @@ class FieldObservation(Struct, dict=True):
         if geometry.apertures is None:
             error = self.estimate.error
             geometry.apertures = geometry.place_apertures(settings, step, self.acceptance, error)
-            self.problem = self._problem(geometry.view, geometry.apertures.each)
+            self.problem = self._problem(geometry.view, geometry.measurable)
         return geometry.apertures
 
     def _problem(self, view: FieldView, apertures: list[Aperture]) -> str | None:
@@ -197,6 +214,60 @@ class FieldObservation(Struct, dict=True):
         offset, covered = abs(view.place(view.target)), " that the response covers"
         field = f"the field{covered if view.response else ''}"
         return f"the target is {offset:.2f} deg from the pointing, outside {field}"
+
+    def _rows(
+        self, geometry: FieldGeometry, apertures: Apertures, counted: Counted, livetime: float
+    ) -> list[int | None]:
+        """Which aperture each source takes in this slice; None if a neighbour outshines it."""
+        rows: list[int | None] = list(range(len(geometry.measurable)))
+        if not geometry.pairs:
+            return rows
+        sources = [self.measured[each.source.name] for each in geometry.measurable]
+        for source, usual, totals in zip(sources, apertures.each, counted.totals, strict=False):
+            source.recent.add(totals[ON], totals[OFF] * usual.off.alpha, livetime)
+            source.problem = None
+        for pair in spilling(geometry.pairs, [source.recent for source in sources]):
+            if pair.turned is not None:
+                rows[pair.source] = apertures.each.index(pair.turned)
+            else:
+                rows[pair.source], source = None, sources[pair.source]
+                source.problem = OUTSHONE.format(apertures.each[pair.neighbour].source.name)
+                source.note(source.problem)
+        return rows
+
+    def _found(
+        self,
+        settings: FieldSettings,
+        geometry: FieldGeometry,
+        aperture: Aperture,
+        step: steps.Slice,
+        find: Find,
+    ) -> list[steps.Step]:
+        """The find, with the source's own part of each slice that the search has kept."""
+        apertures, row = (
+            self._apertures(settings, geometry, step),
+            geometry.measurable.index(aperture),
+        )
+        made: list[steps.Step] = []
+        slices: list[OnOffDataset] = []
+        for earlier in find.slices:
+            field = _recalled(step, earlier)
+            counted = apertures.count(field, geometry.places(earlier.events)[0])
+            *events, own = self._own_steps(settings, aperture, field, counted, row)
+            assert isinstance(own, steps.Slice)
+            made += events
+            slices.append(own.dataset)
+        if find.forgotten:
+            first = iso_time(min(piece.start for piece in slices))
+            self.measured[find.name].note(FOUND_LATE.format(first))
+        found = replace(
+            _announcement(settings, find, step.dataset.stop),
+            dataset=total(piece for piece in slices if piece.start >= find.start),
+            alpha=aperture.off.alpha,
+            observation=step.observation,
+            slices=tuple(slices),
+        )
+        return [*made, found]
 
     def _own_steps(
         self,
@@ -242,14 +313,14 @@ class FieldObservation(Struct, dict=True):
         return source.name, steps.RunOpened(self.name, self.start, run)
 
 
-def _since_onset(step: steps.Slice, find: Find) -> steps.Slice:
-    """All of the field's events that a find rests on, as one long slice."""
-    latest = step.dataset
-    airmass_seconds = latest.log_airmass * find.livetime
+def _recalled(step: steps.Slice, earlier: RecalledSlice) -> steps.Slice:
+    """An earlier slice of the field, taken to have had the conditions of the latest."""
+    start, stop, livetime, events = earlier
+    airmass_seconds = step.dataset.log_airmass * livetime
     dataset = structs.replace(
-        latest, start=find.start, livetime=find.livetime, airmass_seconds=airmass_seconds
+        step.dataset, start=start, stop=stop, livetime=livetime, airmass_seconds=airmass_seconds
     )
-    return replace(step, dataset=dataset, sky=find.events)
+    return replace(step, dataset=dataset, sky=events)
 
 
 def _announcement(settings: FieldSettings, find: Find, time: float) -> steps.SourceFound:

@@ -47,6 +47,7 @@ class ReflectedRegions:
     """Copies of the ON circle, turned about the pointing. They share its acceptance."""
 
     centers: Places
+    alpha: float
 
     @classmethod
     def around(
@@ -66,11 +67,7 @@ class ReflectedRegions:
         centers = place * np.exp(1j * turns)
         centers = centers[excluded.outside(centers, radius)]
         nearest = np.argsort(abs(centers - place).round(9), kind="stable")[:MOST_REFLECTED]
-        return cls(centers[nearest]) if len(centers) else None
-
-    @property
-    def alpha(self) -> float:
-        return 1 / len(self.centers)
+        return cls(centers[nearest], 1 / len(nearest)) if len(centers) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,16 +94,16 @@ class RingRegion:
         they are the faintest for their area, and they lie under the ON circle too.
         """
         inner = max(radius, clearance)
-        ring = _even_points(place, inner, inner + RING_WIDTH)
+        ring = even_points(place, inner, inner + RING_WIDTH)
         while (clear := excluded.outside(ring)).mean() < LEAST_CLEAR_RING:
             crossing = abs(excluded.centers - place) < excluded.radii + inner + RING_WIDTH
             excluded = excluded.without(int(np.argmax(excluded.radii * crossing)))
         area_ratio = ((inner + RING_WIDTH) ** 2 - inner**2) / radius**2
-        on = np.exp(slope * abs(_even_points(place, 0, radius)) ** 2).mean()
+        on = np.exp(slope * abs(even_points(place, 0, radius)) ** 2).mean()
         off = (np.exp(slope * abs(ring) ** 2) * clear).mean() * area_ratio
         return cls(inner, area_ratio, excluded, float(on / off))
 
 
-def _even_points(center: complex, inner: float, outer: float) -> Places:
+def even_points(center: complex, inner: float, outer: float) -> Places:
     """Each stands for the same area of a ring."""
     return center + np.sqrt(inner**2 + _SHARES * (outer**2 - inner**2)) * _TURNS

@@ -103,8 +103,14 @@ class FieldAnalysis(Struct):
         return next((target for target in reversed(self.fed) if source in self.fed[target]), None)
 
     def problem(self, source: str) -> str | None:
-        """Why a source that is an open observation's target is not being measured."""
-        return next((o.problem for o in reversed(self.observations) if o.source == source), None)
+        """Why a source of an open observation is not being measured."""
+        for observation in reversed(self.observations):
+            own = observation.measured.get(source)
+            if own is not None and own.problem:
+                return own.problem
+            if observation.source == source:
+                return observation.problem
+        return None
 
     def _observation(self, target: str, name: str) -> FieldObservation | None:
         return next((o for o in self.observations if (o.target, o.name) == (target, name)), None)

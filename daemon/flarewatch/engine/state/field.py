@@ -28,10 +28,20 @@ class RadialAcceptance(Stored):
     profile: Floats
 
 
+class RecentCounts(Stored, frozen=True):
+    on: float
+    background: float
+
+
 class Measured(Stored):
+    """The first states of format 2 end with `unsafe`."""
+
     radius: float
     outside: int
     unsafe: int
+    recent: RecentCounts = RecentCounts(0.0, 0.0)
+    problem: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 class Observation(Stored):

@@ -12,8 +12,7 @@ from csea.sky.strengths import STRENGTHS
 from flarewatch.data.names import position_name
 from flarewatch.engine.field.search.background import BackgroundModel
 from flarewatch.engine.field.search.evidence import Evidence
-from flarewatch.engine.field.search.recent import PackedSlice, placed, unpacked
-from flarewatch.engine.steps import SkyEvents
+from flarewatch.engine.field.search.recent import RecalledSlice, RecentEvents, placed
 
 EXPLAINED = 0.7
 """A source began before the recent events if they hold less than this part of its ln L."""
@@ -27,8 +26,9 @@ class Find(NamedTuple):
     Attributes:
         position_error: The radius in degrees that holds 68%.
         evidence: The live seconds between such false alarms.
-        events: The field's, from `start` to the end of the latest slice, in `livetime` seconds.
-            They start at the onset, unless that is too long ago.
+        start: From when it is measured: the onset, unless that lies before the `slices`.
+        slices: The field's latest.
+        forgotten: Whether the observation has had earlier ones.
     """
 
     name: str
@@ -37,20 +37,20 @@ class Find(NamedTuple):
     position_error: float
     onset: float
     evidence: float
-    events: SkyEvents
     start: float
-    livetime: float
+    slices: list[RecalledSlice]
+    forgotten: bool
 
 
 def make_find(
-    evidence: Evidence, highest: float, slices: list[PackedSlice], model: BackgroundModel
+    evidence: Evidence, highest: float, recent: RecentEvents, model: BackgroundModel
 ) -> tuple[Find | None, localisation.Localisation]:
-    """The source at the best pixel, and its place in the frame. `slices` are the recent ones.
+    """The source at the best pixel, and its place in the frame.
 
     There is no source if the evidence comes from events that repeat a direction exactly, as the
     placeholders of a failed reconstruction do.
     """
-    layout, statistic = model.layout, evidence.settled()
+    layout, statistic, slices = model.layout, evidence.settled(), recent.slices
     ratios = statistic.sum(axis=0, dtype=float)
     where = localisation.from_statistic(layout.pixels, ratios)
     events = x, y, band, _ = placed(slices, layout.pixels)
@@ -67,8 +67,7 @@ def make_find(
 
     whole = math.log(max(ratios.max(), math.e))
     began_earlier = gain < EXPLAINED * whole
-    slices = slices if began_earlier else slices[first:]
-    onset = start = min(s.start for s in slices)
+    onset = start = min(s.start for s in (slices if began_earlier else slices[first:]))
     if began_earlier:
         best = int(ratios.argmax())
         strength = STRENGTHS[statistic[:, best].argmax()]
@@ -82,5 +81,5 @@ def make_find(
             where, x[rows], y[rows], r68[rows], expected, layout.psf.uncertainty
         )
     ra, dec = map(float, layout.frame.unproject(where.x, where.y))
-    since = unpacked(slices, layout.frame), start, sum(s.livetime for s in slices)
+    since = start, [piece.recalled(layout.frame) for piece in slices], recent.forgotten
     return Find(position_name(ra, dec), ra, dec, where.error, onset, highest, *since), where

@@ -105,7 +105,7 @@ class ObservationSearch(Struct, dict=True):
         )
         if highest < threshold:
             return None
-        find, where = make_find(evidence, highest, self.recent.slices, model)
+        find, where = make_find(evidence, highest, self.recent, model)
         evidence.spend(where.x, where.y)
         return find
 

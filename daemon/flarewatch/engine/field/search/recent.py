@@ -25,6 +25,15 @@ class Placed(NamedTuple):
     pixel: Integers
 
 
+class RecalledSlice(NamedTuple):
+    """A `PackedSlice` with its events back on the sky."""
+
+    start: float
+    stop: float
+    livetime: float
+    events: SkyEvents
+
+
 class PackedSlice(Struct, frozen=True):
     """`rows` holds the events, as `csea.sky.events.pack` gives them."""
 
@@ -45,23 +54,19 @@ class PackedSlice(Struct, frozen=True):
     def placed(self, pixels: Pixels) -> Placed:
         return Placed(*place(self.rows, pixels.half))
 
+    def recalled(self, frame: Frame) -> RecalledSlice:
+        """Each event gets the middle of the slice as its time."""
+        x, y, energy, cell = unpack(self.rows)
+        time = np.full(len(x), (self.start + self.stop) / 2)
+        events = SkyEvents(time, *frame.unproject(x, y), energy, cell)
+        return RecalledSlice(self.start, self.stop, self.livetime, events)
+
     def __len__(self) -> int:
         return int(self.rows.shape[1])
 
 
 def placed(slices: Sequence[PackedSlice], pixels: Pixels) -> Placed:
-    return Placed(*place(_joined(slices), pixels.half))
-
-
-def _joined(slices: Sequence[PackedSlice]) -> Integers:
-    return np.concatenate([piece.rows for piece in slices], axis=1)
-
-
-def unpacked(slices: Sequence[PackedSlice], frame: Frame) -> SkyEvents:
-    """Each event gets the middle of its slice as its time."""
-    x, y, energy, cell = unpack(_joined(slices))
-    time = np.repeat([(piece.start + piece.stop) / 2 for piece in slices], list(map(len, slices)))
-    return SkyEvents(time, *frame.unproject(x, y), energy, cell)
+    return Placed(*place(np.concatenate([piece.rows for piece in slices], axis=1), pixels.half))
 
 
 class RecentEvents(Struct):
@@ -70,12 +75,14 @@ class RecentEvents(Struct):
     Attributes:
         events: How many they hold.
         fresh, fresh_events: The last so many slices are not in the background model yet.
+        forgotten: Whether any slice has been dropped.
     """
 
     slices: list[PackedSlice] = []
     events: int = 0
     fresh: int = 0
     fresh_events: int = 0
+    forgotten: bool = False
 
     @property
     def full(self) -> bool:
@@ -90,6 +97,7 @@ class RecentEvents(Struct):
             len(self.slices) > MOST_SLICES or self.events - len(self.slices[0]) > MOST_EVENTS
         ):
             self.events -= len(self.slices.pop(0))
+            self.forgotten = True
 
     def take_fresh(self) -> list[PackedSlice]:
         fresh = self.slices[len(self.slices) - self.fresh :]
