@@ -77,8 +77,8 @@ def test_the_background_model_is_nowhere_low_by_enough_to_matter(shape, n):
     in_rings, in_blocks = np.zeros((BANDS, 50)), np.zeros((BANDS, pixels.blocks_across**2))
     in_rings[7], in_blocks[7] = (np.bincount(part, counts) for part in (pixels.ring, pixels.block))
     coverage = covered(pixels, counts)
-    model = fit_acceptance(in_rings, in_blocks, counted_areas(pixels, coverage)).map(pixels)
-    model *= coverage
+    model = fit_acceptance(pixels, in_rings, in_blocks, counted_areas(pixels, coverage))
+    model = model.map(pixels) * coverage
     assert truth[coverage].sum() > 1 - 30 / n  # a hull of n points misses about 12 of n more
     assert model.sum() == pytest.approx(1)
     # The significance of the model's error alone, beyond the margin.

@@ -74,9 +74,11 @@ class OffsetTable:
 
     def at(self, offset: float) -> Floats:
         """Interpolated linearly."""
-        weights = interpolation_weights(np.array([offset]), self.offsets)[0]
-        near = np.flatnonzero(weights)
-        return np.tensordot(weights[near], self.values[near].astype(float), 1)
+        lower, part = divmod(float(np.interp(offset, self.offsets, range(len(self.offsets)))), 1)
+        values = self.values[int(lower)].astype(float)
+        if part:
+            values = (1 - part) * values + part * self.values[int(lower) + 1].astype(float)
+        return np.asarray(values)
 
     def nearest(self, offset: float) -> Floats:
         return np.asarray(self.values[np.argmin(abs(self.offsets - offset))], float)
@@ -159,7 +161,9 @@ class FieldResponse:
     @cached_property
     def packed(self) -> bytes:
         """For the stored state and for Kafka. `unpack` gives back exactly the same values."""
+        return zlib.compress(self._encoded(), 1)
 
+    def _encoded(self) -> bytes:
         def plain(value: Any) -> Any:
             if not isinstance(value, OffsetTable):
                 return value
@@ -167,7 +171,7 @@ class FieldResponse:
             return value.offsets.tolist(), table.dtype.str, table.tobytes()
 
         parts = {part.name: plain(getattr(self, part.name)) for part in fields(self)}
-        return zlib.compress(msgspec.msgpack.encode(parts), 1)
+        return msgspec.msgpack.encode(parts)
 
     @classmethod
     def unpack(cls, packed: bytes) -> FieldResponse:
@@ -194,7 +198,7 @@ class FieldResponse:
     @cached_property
     def id(self) -> str:
         """The same for responses of the same values."""
-        return hashlib.sha256(self.packed).hexdigest()[:12]
+        return hashlib.sha256(self._encoded()).hexdigest()[:12]
 
 
 class _PackedTable(msgspec.Struct, array_like=True):

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from csea.arrays import Floats, Integers
-from csea.sky.acceptance import bounds
+from csea.compiled import compiled
+from csea.sky.corrections import moved
 from csea.sky.pixels import Pixels
 
 RING = 0.1  # degrees wide
@@ -25,10 +26,16 @@ Those farther in count this much, since the rim alone holds too few when a flare
 
 
 class Surroundings(NamedTuple):
-    """The pixels near a source, each one's ring (0 is the mask), and its weight for the rim."""
+    """The pixels near a source.
+
+    Attributes:
+        ring: Each one's; 0 is the mask.
+        mask, weights: The pixels of the mask, and how much each counts for the rim.
+    """
 
     pixels: Integers
     ring: Integers
+    mask: Integers
     weights: Floats
 
 
@@ -37,16 +44,27 @@ def surroundings(pixels: Pixels, x: float, y: float, radius: float) -> Surroundi
     near = np.flatnonzero(distance < radius + (RINGS - 1) * RING)
     distance = distance[near]
     ring = np.maximum((distance - radius) / RING + 1, 0).astype(np.intp)
-    return Surroundings(near, ring, np.where(distance < RIM * radius, CORE_WEIGHT, ring == 0))
+    weights = np.where(distance[ring == 0] < RIM * radius, CORE_WEIGHT, 1.0)
+    return Surroundings(near, ring, near[ring == 0], weights)
 
 
-def lasting_halo(ring: Integers, counts: Integers, expected: Floats) -> Floats:
-    """The factor by which each ring has been seen to exceed the model.
+@compiled
+def add_lasting_halo(
+    factors: Floats, near: Integers, ring: Integers, counts: Integers, expected: Floats
+) -> None:
+    """Raises a map of `factors` as far as each ring of `Surroundings` has exceeded the model.
 
     A halo needs a source in the mask, and fades outwards. Whatever else raises a ring is left
     for the search to find.
     """
-    observed, modelled = (np.bincount(ring, each, RINGS + 1) for each in (counts, expected))
-    ratios = (observed + 1) / (modelled + 1e-12)
-    ratios[0] = bounds(observed[0], modelled[0])[0]
-    return np.maximum(np.minimum.accumulate(ratios), 1)
+    observed, modelled = np.zeros(RINGS + 1), np.zeros(RINGS + 1)
+    for n in range(len(near)):
+        observed[ring[n]] += counts[near[n]]
+        modelled[ring[n]] += expected[near[n]]
+    ratios = np.empty(RINGS + 1)
+    ratios[0] = moved(1.0, observed[0], modelled[0], False)
+    if ratios[0] > 1:
+        for k in range(1, RINGS + 1):
+            ratios[k] = max(min(ratios[k - 1], (observed[k] + 1) / (modelled[k] + 1e-12)), 1.0)
+        for n in range(len(near)):
+            factors[near[n]] *= ratios[ring[n]]

@@ -3,10 +3,13 @@
 import numpy as np
 
 from csea.arrays import Floats, Integers
+from csea.compiled import compiled
 from csea.sky.pixels import PIXEL, Pixels
 
 SMOOTHING_RADIUS = 2 * PIXEL
 SUBPIXELS = 11  # along each side
+
+_WITHIN = ((np.arange(SUBPIXELS) + 0.5) / SUBPIXELS - 0.5) * PIXEL
 
 
 def significance_map(pixels: Pixels, counts: Integers, expected: Floats) -> Floats:
@@ -30,10 +33,17 @@ def in_squared_distance(
     """Each map summed in bins of squared distance, with pixels shared among those they overlap."""
     near = np.flatnonzero(pixels.distance(x, y) < (step * bins) ** 0.5 + PIXEL)
     row, column = np.divmod(near, pixels.side)
-    within = ((np.arange(SUBPIXELS) + 0.5) / SUBPIXELS - 0.5) * PIXEL
-    east, north = pixels.axis[column, None] + within - x, pixels.axis[row, None] + within - y
-    squares = east[:, :, None] ** 2 + north[:, None, :] ** 2
-    index = np.minimum(squares / step, bins).astype(np.intp).reshape(-1, SUBPIXELS**2)
-    index += (bins + 1) * np.arange(len(near))[:, None]
-    shares = np.bincount(index.ravel(), minlength=len(near) * (bins + 1)).reshape(-1, bins + 1)
-    return np.asarray(maps[:, near] @ shares[:, :bins] / SUBPIXELS**2)
+    shares = _shares_of_bins(pixels.axis[column] - x, pixels.axis[row] - y, float(step), bins)
+    return np.asarray(maps[:, near] @ shares)
+
+
+@compiled
+def _shares_of_bins(east: Floats, north: Floats, step: float, bins: int) -> Floats:
+    shares = np.zeros((len(east), bins))
+    for pixel in range(len(east)):
+        for across in _WITHIN:
+            for up in _WITHIN:
+                number = int(((east[pixel] + across) ** 2 + (north[pixel] + up) ** 2) / step)
+                if number < bins:
+                    shares[pixel, number] += 1 / SUBPIXELS**2
+    return shares

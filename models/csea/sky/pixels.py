@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,14 @@ BANDS = len(BAND_EDGES) - 1
 def in_bands(per_cell: Floats) -> Floats:
     """Sums the first axis, which runs over `csea.response.CELL_EDGES`."""
     return np.asarray(per_cell.reshape(BANDS, CELLS_IN_BAND, *per_cell.shape[1:]).sum(axis=1))
+
+
+class Patches(NamedTuple):
+    """The groups of pixels that share both ring and block: each pixel's, and where each lies."""
+
+    of_pixel: Integers
+    ring: Integers
+    block: Integers
 
 
 @dataclass(frozen=True)
@@ -59,9 +68,10 @@ class Pixels:
         return (along[:, None] * self.blocks_across + along).ravel()
 
     @cached_property
-    def ring_and_block(self) -> Integers:
-        """Each pixel's place in a flattened table of rings by blocks."""
-        return self.ring * self.blocks_across**2 + self.block
+    def patches(self) -> Patches:
+        blocks = self.blocks_across**2
+        both, of_pixel = np.unique(self.ring * blocks + self.block, return_inverse=True)
+        return Patches(of_pixel, *np.array(np.divmod(both, blocks), np.uint32))
 
     def distance(self, x: float, y: float) -> Floats:
         """Of each pixel's centre from a position."""

@@ -17,10 +17,9 @@ import numpy as np
 from csea.arrays import Floats, Integers
 from csea.compiled import compiled
 from csea.sky.pixels import PIXEL
-from csea.sky.psf import LONGEST_REACH, SQUARED_STEP
+from csea.sky.psf import SQUARED_STEP
 from csea.sky.strengths import HIGHEST_EVIDENCE, MARGINS, STRENGTHS
 
-MOST_NEAR = (2 * round(LONGEST_REACH / PIXEL) + 2) ** 2
 PAST_THE_PEAK = 0.05
 SMALLEST_SCALE = 1e-9
 LARGEST_VALUE = np.float32(1e37)
@@ -43,20 +42,29 @@ def _settle(values: Floats, prior: Floats, scale: float, allowance: float) -> No
 
 
 @compiled
-def _pixels_near(
-    x: float, y: float, density: Floats, reach: float, prior: Floats, near: Integers, psf: Floats
-) -> int:
-    """Writes the pixels within reach of an event and the PSF there, and returns their number."""
-    side, found = round(len(prior) ** 0.5), 0
+def _weigh(
+    stored: Floats, prior: Floats, x: float, y: float, psf: Floats, reach: float, terms: Floats
+) -> None:
+    """Multiplies the statistics within reach of an event by 1 + stake * PSF.
+
+    `terms` has rows of each strength's stake and allowance, and a third to add the gains to.
+    """
+    side = round(len(prior) ** 0.5)
     column, row, span = x / PIXEL + side // 2, y / PIXEL + side // 2, reach / PIXEL
     for j in range(max(int(row - span) + 1, 0), min(int(row + span) + 1, side)):
         chord = max(span * span - (j - row) ** 2, 0.0) ** 0.5
         for i in range(max(int(column - chord) + 1, 0), min(int(column + chord) + 1, side)):
-            step = int(((j - row) ** 2 + (i - column) ** 2) * (PIXEL**2 / SQUARED_STEP))
-            near[found] = j * side + i
-            psf[found] = density[min(step, len(density) - 1)] * (prior[j * side + i] > 0)
-            found += 1
-    return found
+            pixel = np.uint64(j * side + i)  # numba would check a signed index for being negative.
+            share = prior[pixel]
+            if share > 0:
+                step = int(((j - row) ** 2 + (i - column) ** 2) * (PIXEL**2 / SQUARED_STEP))
+                density = psf[np.uint64(min(step, len(psf) - 1))]
+                for k in range(len(STRENGTHS)):
+                    value = stored[k, pixel]
+                    gain = (value + terms[1, k] * share) * (terms[0, k] * density)
+                    gain = min(gain, LARGEST_VALUE)
+                    stored[k, pixel] = _rounded(value + gain)
+                    terms[2, k] += gain
 
 
 @compiled
@@ -88,27 +96,21 @@ def update(
     time, x, y, bands, background = events
     start, stop, livetime = interval
     n, scale, allowance, total = len(STRENGTHS), shared[0], shared[1], shared[2]
-    near, psf = np.empty(MOST_NEAR, np.uint32), np.empty(MOST_NEAR, np.float32)
+    terms = np.empty((3, n), np.float32)
     now = peak = 0.0
     for event in range(len(x)):
         if background[event] <= 0:
             continue
-        band = bands[event]
-        found = _pixels_near(x[event], y[event], kernel[0][band], kernel[1][band], prior, near, psf)
-        mean = 0.0
+        band, mean = bands[event], 0.0
         moment = min(max((time[event] - start) / (stop - start) * livetime, now), livetime)
         for k in range(n):
             allowance[k] += (moment - now) / scale[k]
-            strength = STRENGTHS[k] * band_weights[band]
-            stake, allowed = np.float32(strength / background[event]), np.float32(allowance[k])
-            gained = np.float32(0)
-            for m in range(found):
-                value = stored[k, near[m]]
-                gain = min((value + allowed * prior[near[m]]) * (stake * psf[m]), LARGEST_VALUE)
-                stored[k, near[m]] = _rounded(value + gain)
-                gained += gain
-            total[k] += gained
-            scale[k] /= 1 + MARGINS[k] * strength
+            terms[0, k] = STRENGTHS[k] * band_weights[band] / background[event]
+            terms[1, k], terms[2, k] = allowance[k], 0
+        _weigh(stored, prior, x[event], y[event], kernel[0][band], kernel[1][band], terms)
+        for k in range(n):
+            total[k] += terms[2, k]
+            scale[k] /= 1 + MARGINS[k] * STRENGTHS[k] * band_weights[band]
             mean += scale[k] * (total[k] / prior_sum + allowance[k]) / n
             if scale[k] < SMALLEST_SCALE:
                 _settle(stored[k], prior, scale[k], allowance[k])

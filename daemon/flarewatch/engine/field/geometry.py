@@ -7,7 +7,7 @@ from flarewatch.engine.field.acceptance import RadialAcceptance, clear_areas
 from flarewatch.engine.field.aperture import Aperture, Apertures, on_radius
 from flarewatch.engine.field.counting import about_pointing, in_rings
 from flarewatch.engine.field.neighbours import Pair, close_pairs
-from flarewatch.engine.field.regions import Circles, Places
+from flarewatch.engine.field.regions import Circles, Places, RingRegion
 from flarewatch.engine.field.view import SOURCE_CLEARANCE, FieldSettings, FieldSource, FieldView
 from flarewatch.engine.steps import SkyEvents, Slice
 
@@ -55,7 +55,7 @@ class FieldGeometry:
         events = in_rings(
             places, step.sky.cell, trusted, *clear, float(step.new.livetime), acceptance.running
         )
-        if acceptance.renew(events):
+        if acceptance.renew(events) and self._follows_acceptance():
             self.apertures = None
 
     def place_apertures(
@@ -72,6 +72,10 @@ class FieldGeometry:
         self.pairs = list(close_pairs(self.measurable, self.excluded, acceptance))
         turned = [pair.turned for pair in self.pairs if pair.turned is not None]
         return Apertures(self.measurable + turned, self.view, self.excluded.centers)
+
+    def _follows_acceptance(self) -> bool:
+        has_ring = any(isinstance(each.off, RingRegion) for each in self.measurable)
+        return has_ring or bool(self.pairs) or self.view.response is None
 
     def _in_reach(self, source: FieldSource, offset: float, error: float) -> bool:
         wanted = source is self.view.target or source.found

@@ -9,7 +9,7 @@ from csea.arrays import Floats, Integers, Mask
 from csea.sky.acceptance import counted_areas, fit_acceptance
 from csea.sky.coverage import covered
 from csea.sky.events import background
-from csea.sky.halo import lasting_halo
+from csea.sky.halo import add_lasting_halo
 from csea.sky.pixels import BANDS, PIXEL, Pixels
 from flarewatch.engine.field.search.layout import Layout
 from flarewatch.engine.field.search.recent import PackedSlice, Placed, placed
@@ -83,24 +83,26 @@ class BackgroundModel:
     def of(cls, counts: BackgroundCounts, layout: Layout) -> BackgroundModel | None:
         """None until events outside the known sources sample a field."""
         coverage = covered(layout.pixels, counts.in_pixels)
-        if not counts.events or not counts.in_pixels[coverage & layout.modelled].any():
+        modelled = coverage & layout.modelled
+        if not counts.events or not counts.in_pixels.any(where=modelled):
             return None
-        return cls(counts, layout, coverage)
+        return cls(counts, layout, coverage, modelled)
 
-    def __init__(self, counts: BackgroundCounts, layout: Layout, coverage: Mask) -> None:
-        self.layout, pixels = layout, layout.pixels
-        self._modelled = coverage & layout.modelled
-        areas = counted_areas(pixels, self._modelled)
-        fit = fit_acceptance(counts.in_rings.astype(float), counts.in_blocks, areas, layout.table)
-        fit, more = fit.over(counted_areas(pixels, coverage & layout.counted))
+    def __init__(
+        self, counts: BackgroundCounts, layout: Layout, coverage: Mask, modelled: Mask
+    ) -> None:
+        self.layout, pixels, counted = layout, layout.pixels, coverage & layout.counted
+        areas = counted_areas(pixels, modelled)
+        fit = fit_acceptance(pixels, counts.in_rings, counts.in_blocks, areas, layout.table)
+        fit, more = fit.over(pixels, counted_areas(pixels, counted))
         self.acceptance, self.rate = fit, more * counts.events / counts.seconds
-        self.shares = fit.map(pixels) * coverage
-        self.factors = 1.0 * (layout.counted & coverage)
+        self.shares, self._modelled = fit.map(pixels) * coverage, modelled.astype(float)
+        self.factors = counted.astype(float)
         expected = self.expected(counts.in_pixels)
         self.rim_shares = np.zeros(len(layout.sources))
-        for k, (near, ring, weights) in enumerate(layout.surroundings):
-            self.factors[near] *= lasting_halo(ring, counts.in_pixels[near], expected[near])[ring]
-            self.rim_shares[k] = max(float(weights @ self.shares[near]), 1e-6)
+        for k, (near, ring, mask, weights) in enumerate(layout.surroundings):
+            add_lasting_halo(self.factors, near, ring, counts.in_pixels, expected)
+            self.rim_shares[k] = max(float(weights @ self.shares[mask]), 1e-6)
 
         weights = fit.rings[:, : round(INNER_FIELD / PIXEL)].mean(axis=1)
         self.band_weights: Floats = weights / (weights @ fit.shares)
@@ -121,6 +123,4 @@ class BackgroundModel:
 
     def expected(self, counts: Integers) -> Floats:
         """The background in each pixel of a map of counts."""
-        return np.asarray(
-            self.shares * counts[self._modelled].sum() / self.shares[self._modelled].sum()
-        )
+        return self.shares * float(counts @ self._modelled / (self.shares @ self._modelled))

@@ -113,7 +113,7 @@ class Layout:
         self.modelled = self.pixels.in_disc.copy()
         for around in self.surroundings:
             self.modelled[around.pixels[around.ring <= UNMODELLED_RINGS]] = False
-            self.counted[around.pixels[around.ring == 0]] = False
+            self.counted[around.mask] = False
         self.prior = prior(self.pixels, self.counted)
         self.prior_sum = float(self.prior.sum(dtype=float))
 
