@@ -25,6 +25,9 @@ def main() -> None:
     # Spare a short command the search for cycles in the libraries, as they load and at exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # Once glibc has freed so large a block, it keeps the memory of numpy's temporary arrays for
+    # the next ones. Else it hands each back, and faults its pages in again.
+    bytes(16 << 20)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a target's name may not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
