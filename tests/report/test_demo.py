@@ -28,7 +28,7 @@ def test_the_demo_finds_its_flare_and_its_burst_and_leaves_inputs_that_replay(tm
     assert abs(quiet.flux - SOURCE.flux) < 4 * quiet.flux_error
     for alert in (burst, flare):
         pictures = Page(folder / "report" / episode_path(alert)).images
-        assert [name.split("-")[0] for name in pictures[:3]] == ["curve", "map", "theta"]
+        assert [name.split("-")[0] for name in pictures[:3]] == ["panels", "map", "theta"]
     for pattern in ("report.html", "night.png", "fluxpoints/*_lightcurve_runs.fits"):
         assert list(folder.glob(pattern))
 

@@ -5,7 +5,14 @@ from msgspec.structs import replace
 
 from flarewatch.data.messages import StreamKey
 from flarewatch.data.records import unix_time
-from flarewatch.io.fluxpoints import file_stem, light_curve, write_flux_points
+from flarewatch.io.fits_table import write_fits
+from flarewatch.io.fluxpoints import (
+    band_light_curve,
+    file_stem,
+    light_curve,
+    spectrum,
+    write_flux_points,
+)
 from flarewatch.io.observations import by_target
 from flarewatch.results import read_results
 from flarewatch.simulation import Night, Source, power_law, simulate_night
@@ -67,6 +74,20 @@ def test_a_changed_threshold_never_mixes_two_quantities(flare_results):
     table = light_curve([first, replace(second, threshold_energy=0.3, integral_flux=1.0)])
     assert list(table["e_min"][:, 0]) == [1, 1]
     assert list(table["flux"][:, 0]) == [first.flux, second.flux]
+
+
+def test_fits_files_are_those_that_astropy_writes(flare_results, tmp_path):
+    runs = read_results(flare_results).runs
+    for table in (
+        light_curve(runs),
+        light_curve(runs[:1]),
+        band_light_curve(runs),
+        spectrum(runs[0]),
+    ):
+        table.meta["OBJECT"] = "A name that is too long for one card. " * 3
+        write_fits(table, tmp_path / "ours.fits")
+        table.write(tmp_path / "theirs.fits", overwrite=True)
+        assert (tmp_path / "ours.fits").read_bytes() == (tmp_path / "theirs.fits").read_bytes()
 
 
 def test_names_that_look_alike_get_different_files():

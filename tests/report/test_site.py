@@ -85,7 +85,7 @@ def test_an_episodes_page_has_what_a_shifter_needs(history):
     page = Page(history[0] / "report" / episode_path("episode/1"))
     for label in ("Began", "First alert", "Peak", "Ended", "How sure", "Nights"):
         assert f"|{label}|" in page.text
-    assert [name.split("-")[0] for name in page.images] == ["curve", "map", "theta", "nights"]
+    assert [name.split("-")[0] for name in page.images] == ["panels", "map", "theta", "nights"]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from astropy.io.ascii import Ecsv
 from astropy.table import Column, Table
 from astropy.time import Time
 from astropy.utils import iers
@@ -18,10 +19,10 @@ from csea.arrays import Floats
 from flarewatch.data.messages import StreamKey
 from flarewatch.data.records import Run, Window
 from flarewatch.io.files import replacing
+from flarewatch.io.fits_table import write_fits
 from flarewatch.io.observations import Episode, Observations, without_overlap
 from flarewatch.io.stacks import Stack, by_week
 
-FORMATS = {"ecsv": "ascii.ecsv", "fits": "fits"}
 MJD_IN_TT = {"TIMESYS": "tt", "MJDREFI": 0, "MJDREFF": 0.0, "TIMEUNIT": "d"}
 """gammapy takes the time scale in lower case only."""
 
@@ -42,11 +43,12 @@ def write_flux_points(targets: Sequence[Observations], folder: Path) -> list[Pat
 def write_table(table: Table, stream: StreamKey, name: str, folder: Path) -> list[Path]:
     """Once in each format."""
     table.meta |= stream_header(stream)
-    paths = [folder / f"{file_stem(stream)}_{name}.{suffix}" for suffix in FORMATS]
-    for path, table_format in zip(paths, FORMATS.values(), strict=True):
-        with replacing(path) as draft:
-            table.write(draft, format=table_format, overwrite=True)
-    return paths
+    text, binary = (folder / f"{file_stem(stream)}_{name}.{end}" for end in ("ecsv", "fits"))
+    with replacing(text) as draft:
+        draft.write_text("\n".join([*Ecsv().write(table), ""]))  # `table.write` first copies it
+    with replacing(binary) as draft:
+        write_fits(table, draft)
+    return [text, binary]
 
 
 def stream_header(stream: StreamKey) -> dict[str, str]:

@@ -4,10 +4,12 @@ import io
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.figure import Figure
 
 from csea.arrays import Floats
@@ -29,6 +31,7 @@ STYLE = {
     "legend.frameon": False,
     "legend.fontsize": 8.5,
     "axes.formatter.useoffset": False,
+    "text.hinting": "none",  # Hinting each glyph takes an eighth of a figure's time.
 }
 
 
@@ -48,12 +51,23 @@ def margins(
     return sides | {"top": 1 - top / height, "bottom": bottom / height}
 
 
+class _Canvas(FigureCanvasAgg):
+    """Figures of one size share a renderer, for which matplotlib remembers each text's extent."""
+
+    def get_renderer(self) -> RendererAgg:
+        return _renderer(*self.get_width_height(physical=True), self.figure.dpi)
+
+
+_renderer = lru_cache(maxsize=6)(RendererAgg)
+
+
 def png(figure: Figure) -> bytes:
+    """Only one thread may draw at a time."""
     image = io.BytesIO()
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         # A name in a script that the font lacks is still right in the page's own heading.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(image, format="png", pil_kwargs={"compress_level": 3})
+        _Canvas(figure).print_png(image, pil_kwargs={"compress_level": 3})
     return image.getvalue()
 
 

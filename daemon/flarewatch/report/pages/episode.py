@@ -21,16 +21,17 @@ def episode_page(site: Site, episode: Episode, stream: Observations) -> Page:
     colour, _ = summary.episode_state(episode)
     top = Verdict(colour, episode_headline(episode, stream), [])
     page = Page(top, home_link(), source_link(stream))
-    page.add(*episode_at_a_glance(page, site, episode, stream))
+    # An open episode gets plots that suit a phone. One that is over reuses its night's figure.
+    page.add(*episode_at_a_glance(page, site, episode, stream, whole_night=not episode.open))
 
     night = leading_night(site, episode, stream)
     more = site.long_term(site.source_of(stream.stream))
     if night is None:
         page.add(note("The light curve follows when its first window is complete."))
-    elif site.is_drawn(night):
-        more += site.spectrum(night)
-    else:
+    elif not site.is_drawn(night):
         page.add(note("Its night was not drawn: `flarewatch report --figures N` draws more."))
+    elif episode.open:
+        more += site.spectrum(night)
     page.add(page.show(more))
     if episode.alerts:
         heads = ["Time", "Type", "Why", "Brightness", "Sigma"]
@@ -49,7 +50,7 @@ def episode_headline(episode: Episode, stream: Observations) -> str:
 
 
 def episode_at_a_glance(
-    page: Page, site: Site, episode: Episode, stream: Observations
+    page: Page, site: Site, episode: Episode, stream: Observations, whole_night: bool = False
 ) -> list[Element]:
     """The facts to decide on, the plots, and the other facts: on a phone, in that order."""
     facts = _facts(episode, stream)
@@ -59,7 +60,8 @@ def episode_at_a_glance(
     if night is None:
         pictures = site.first_sky(stream, episode)
     elif site.is_drawn(night):
-        pictures = [site.light_curve(night), *site.sky(night, episode)]
+        course = site.night_picture(night) if whole_night else site.light_curve(night)
+        pictures = [course, *site.sky(night, episode)]
     return [definitions(first), page.show(pictures), definitions(facts)]
 
 

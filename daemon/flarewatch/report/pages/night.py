@@ -26,7 +26,8 @@ def night_page(site: Site, entry: NightTotal) -> Page:
     top = Verdict(colour, f"{night.name}, night of {night.date}: {state}", [])
     page = Page(top, home_link(), source_link(night))
     page.add(definitions(_total_facts(entry)))
-    page.add(page.show([site.night_picture(night), *site.sky(night)]))
+    flare = night.flares[-1] if night.flares else None
+    page.add(page.show([site.night_picture(night), *site.sky(night, flare)]))
     if night.episodes:
         page.add(tag("h2", "Episodes"), episodes_table((e, night) for e in night.episodes))
     scale = common_scale(whole.windows)
