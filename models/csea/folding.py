@@ -15,7 +15,7 @@ from csea import grid
 from csea.arrays import Floats, Integers
 from csea.compiled import compiled
 from csea.counts import Counts
-from csea.linear import sweep
+from csea.linear import newton_step
 from csea.response import Response
 
 TINY = 1e-30
@@ -53,11 +53,10 @@ class Folding:
     Args:
         reference: A flux per true bin.
         livetime: The seconds over which the response made the counts; 1 if it is an exposure.
-        sampled: Whether to allow for the sampling error of a simulated response.
+        sampling: The relative variance of the simulated events in each of those true bins.
 
     Attributes:
         detected: The gamma rays that the reference flux would give, in each true bin.
-        sampling: The relative variance of the simulated number of events in each true bin.
     """
 
     def __init__(
@@ -66,18 +65,15 @@ class Folding:
         counts: Counts,
         reference: Floats,
         livetime: float = 1.0,
-        sampled: bool = False,
+        sampling: Floats | None = None,
     ) -> None:
         self.cells, self.support, self.matrix, self._spans = response.visible
         self.reference = reference[self.support]
         self.exposure = self.reference * livetime
         self.detected = response.acceptance[self.support] * self.exposure
-        self._excess, self.noise = counts.excess[self.cells], counts.noise[self.cells]
-        self.shifted = self._excess + self.noise
-        self.sampling: Floats | None = None
-        if sampled and response.simulated is not None:
-            self.sampling = 1 / np.maximum(response.simulated[self.support], 0.5)
-        self._scatter = self.detected * (0.0 if self.sampling is None else self.sampling)
+        self._excess, noise = counts.excess[self.cells], counts.noise[self.cells]
+        self.shifted, self.noise = self._excess + noise, noise + TINY
+        self._scatter = self.detected * (0.0 if sampling is None else sampling)
 
     @property
     def log10_energy(self) -> Floats:
@@ -91,7 +87,7 @@ class Folding:
 
     def mean(self, weights: Floats) -> Floats:
         """Of each cell's shifted count."""
-        return self.matrix.dot(self.exposure * weights) + self.noise + TINY
+        return self.matrix.dot(self.exposure * weights) + self.noise
 
     def linearise(self, basis: Floats, theta: Floats) -> Tangent:
         """At `weights = exp(basis @ theta)`, for a basis whose first column is 1."""
@@ -110,22 +106,20 @@ class Folding:
 
     def climb(self, basis: Floats, at: Tangent, penalty: Floats) -> tuple[Floats, float]:
         """One Fisher-scoring step under a diagonal penalty: new parameters and promised gain."""
-        system = at.normal[:-1].copy()
-        gradient = system[:, -1]
-        gradient -= penalty * at.theta
-        step = sweep(system, penalty)[:, -1].copy()
-        gain = float(gradient.dot(step)) / 2
-        reach = np.abs(basis.dot(step)).max()
+        step, gain = newton_step(at.normal, at.theta, penalty)
+        change = basis.dot(step)
+        reach = np.abs(change).max()
         if reach < SURE_STEP:
             return at.theta + step, gain
-        step *= LONGEST_STEP / max(reach, LONGEST_STEP)
+        length = LONGEST_STEP / max(reach, LONGEST_STEP)
+        pull = penalty * step
+        slope, bend = pull.dot(at.theta), pull.dot(step) / 2  # of the penalty along the step
         for _ in range(12):
-            theta = at.theta + step
-            mean = self.mean(np.exp(basis.dot(theta)))
+            mean = self.mean(at.weights * np.exp(length * change))
             rise = at.trust.dot(self.shifted * np.log(mean / at.mean) - mean + at.mean)
-            if rise >= penalty.dot(step * (theta + at.theta)) / 2:
-                return theta, gain
-            step /= 2
+            if rise >= length * (slope + length * bend):
+                return at.theta + length * step, gain
+            length /= 2
         return at.theta, 0.0
 
 
@@ -150,7 +144,7 @@ def _linearise(
             simulation += signal * weights[b] * scatter[b]
             for k in range(parameters):
                 rows[cell, k] += signal * basis[b, k]
-        mean[cell] = rows[cell, 0] + noise[cell] + TINY
+        mean[cell] = rows[cell, 0] + noise[cell]
         trust[cell] = mean[cell] / (mean[cell] + simulation)
         rows[cell, parameters] = shifted[cell] - mean[cell]
         scale = 1 / math.sqrt(mean[cell] + simulation)

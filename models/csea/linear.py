@@ -7,8 +7,6 @@ import numpy as np
 from csea.arrays import Floats
 from csea.compiled import compiled
 
-SPANNED = 1e-24  # the share of a squared length that is only rounding
-
 
 @compiled
 def sweep(matrix: Floats, ridge: Floats) -> Floats:
@@ -37,24 +35,70 @@ def sweep(matrix: Floats, ridge: Floats) -> Floats:
 
 
 @compiled
-def orthonormal(vectors: Floats) -> tuple[Floats, Floats]:
-    """Gram-Schmidt on the rows: unit vectors, and the triangle for which they are `it @ vectors`.
+def newton_step(normal: Floats, theta: Floats, penalty: Floats) -> tuple[Floats, float]:
+    """The step to the peak of a penalised quadratic log-likelihood, and what it gains.
 
-    A row that the earlier ones already span gives zeros.
+    It solves (information + P) step = score - P theta for a diagonal P, by Cholesky's method.
+
+    Args:
+        normal: The information at `theta`, with the score as one more row.
     """
-    count, length = vectors.shape
-    both = np.zeros((count, length + count))
-    for i in range(count):
-        both[i, length + i], size = 1.0, 0.0
-        for j in range(length):
-            both[i, j] = vectors[i, j]
-            size += vectors[i, j] ** 2
-        for k in range(i + 1):
-            overlap = 0.0
-            for j in range(length):
-                overlap += both[i, j] * both[k, j]
-            if k == i:  # Taking away this share of itself leaves a length of 1.
-                overlap = 1 - 1 / math.sqrt(overlap) if overlap > SPANNED * size else 1.0
-            for j in range(length + count):
-                both[i, j] -= overlap * both[k, j]
-    return both[:, :length], both[:, length:]
+    size = len(theta)
+    lower, step, gain = np.zeros((size + 1, size)), np.zeros(size), 0.0
+    for j in range(size):
+        for i in range(j, size + 1):
+            rest = normal[i, j]
+            for k in range(j):
+                rest -= lower[i, k] * lower[j, k]
+            if i == j:
+                lower[j, j] = math.sqrt(max(rest, 0.0) + penalty[j])
+            else:
+                lower[i, j] = (rest - penalty[j] * theta[j] * (i == size)) / lower[j, j]
+    for j in range(size - 1, -1, -1):
+        rest = lower[size, j]
+        gain += rest**2 / 2
+        for i in range(j + 1, size):
+            rest -= lower[i, j] * step[i]
+        step[j] = rest / lower[j, j]
+    return step, gain
+
+
+@compiled
+def ridge_evidence(normal: Floats, penalties: Floats) -> Floats:
+    """The log marginal likelihood, up to a constant, under each penalty p on all parameters alike.
+
+    That is (score (information + p)^-1 score - ln det(1 + information / p)) / 2. Householder's
+    reflections make the information tridiagonal and turn the score onto its last axis, after
+    which both terms follow from the pivots.
+
+    Args:
+        normal: The information, with the score at zero as one more row. It is overwritten.
+    """
+    size = len(normal) - 1
+    beside, turned = np.zeros(size + 1), np.zeros(size)  # the squares beside the diagonal
+    for i in range(size, 0, -1):
+        for j in range(i):
+            beside[i] += normal[i, j] ** 2
+        length = math.copysign(math.sqrt(beside[i]), normal[i, i - 1])
+        scale = 1 / (beside[i] + length * normal[i, i - 1] + 1e-300)
+        normal[i, i - 1] += length  # This row is now the normal to the mirror.
+        along = 0.0
+        for j in range(i):
+            product = 0.0
+            for k in range(i):
+                product += normal[j, k] * normal[i, k]
+            turned[j] = scale * product
+            along += scale * turned[j] * normal[i, j] / 2
+        for j in range(i):
+            turned[j] -= along * normal[i, j]
+            for k in range(j + 1):
+                normal[j, k] -= turned[j] * normal[i, k] + normal[i, j] * turned[k]
+                normal[k, j] = normal[j, k]
+    evidence = np.zeros(len(penalties))
+    for c in range(len(penalties)):
+        pivot = 1.0
+        for i in range(size):
+            pivot = max(normal[i, i] - beside[i] / pivot, 0.0) + penalties[c]
+            evidence[c] -= math.log(pivot / penalties[c]) / 2
+        evidence[c] += beside[size] / pivot / 2
+    return evidence

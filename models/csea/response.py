@@ -21,7 +21,6 @@ RESPONSE_ERROR = 0.05
 SAFE_RATE = 0.5
 """Below its peak, a typical spectrum's detected rate is trusted down to this share of the peak."""
 
-
 FAINTEST_BIN = 1e-7
 """True bins that give less than this share of the fullest one's events are not fitted."""
 
@@ -31,6 +30,7 @@ class Visible(NamedTuple):
 
     Attributes:
         spans: For each row of `matrix`, the start and stop of the columns that are not zero.
+            They are unsigned, so that compiled loops need not look for negative indices.
     """
 
     cells: Integers
@@ -83,7 +83,7 @@ class Response:
         filled = self.matrix[:, support] > 0
         cells = filled.any(axis=1).nonzero()[0]
         first, last = filled.argmax(axis=1), filled[:, ::-1].argmax(axis=1)
-        spans = np.column_stack([first, filled.shape[1] - last])[cells]
+        spans = np.column_stack([first, filled.shape[1] - last])[cells].astype(np.uint64)
         return Visible(cells, support, np.ascontiguousarray(self.matrix[cells, support]), spans)
 
     @cached_property
