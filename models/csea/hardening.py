@@ -24,6 +24,7 @@ import numpy as np
 
 from csea import grid
 from csea.arrays import Floats
+from csea.compiled import compiled
 from csea.folding import TINY
 from csea.response import RESPONSE_ERROR
 from csea.sequential import ALPHA_MARGIN
@@ -44,6 +45,10 @@ CUTS = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95, 0.98])
 TYPICAL_THRESHOLD = 14.0  # nats
 LARGEST_CANCELLED, LARGEST_WEIGHT = 0.9, 30.0
 """Of alpha x, which an OFF event must be able to cancel, and of x where there are none."""
+
+EXPLANATIONS, HARDENINGS = 3, len(PRIOR)
+DIMMED, DIMMED_AT = 0.8, 5.0
+"""The sky counts as dimmed while a CUSUM has so many nats for this share of the usual events."""
 
 
 class SteadySource(NamedTuple):
@@ -116,6 +121,40 @@ def weights(matrix: Floats, source: SteadySource, alpha: float) -> tuple[Floats,
     off = -alpha * np.array([shape, surplus + deficit * controlled, intolerable * ALPHA_MARGIN])
     costs = np.array([shape_cost, cloud_cost, intolerable @ source.tolerated])
     return np.log1p(np.concatenate([on, off], axis=-1)), costs
+
+
+@compiled
+def advance(
+    statistic: Floats,
+    dimming: float,
+    gains: Floats,
+    allowances: Floats,
+    livetime: float,
+    ceiling: float,
+) -> tuple[float, float, int]:
+    """Take the Shiryaev-Roberts statistics, (explanations, hardenings), through one slice in place.
+
+    Args:
+        dimming: The CUSUM for a dimmed sky.
+        gains: The slice's ln L for each statistic in turn, and last for that CUSUM.
+        allowances: What each statistic gains a second, under a clear and under a dimmed sky.
+        ceiling: So that one explanation's long defeat, as under a cloud, is soon forgotten.
+
+    Returns:
+        The new `dimming`; the evidence, which is the sum of each hardening's weakest statistic;
+        and the hardening that has the most.
+    """
+    sky, evidence, most, likeliest = int(dimming > DIMMED_AT), 0.0, 0.0, 0
+    for h in range(HARDENINGS):
+        weakest = math.inf
+        for e in range(EXPLANATIONS):
+            ratio = math.exp(min(gains[e * HARDENINGS + h], 200.0))
+            grown = (statistic[e, h] + allowances[sky, e, h] * livetime) * ratio
+            statistic[e, h], weakest = min(grown, ceiling), min(grown, weakest)
+        evidence += weakest
+        if weakest > most:
+            most, likeliest = weakest, h
+    return min(max(dimming + gains[-1], 0.0), 2 * DIMMED_AT), evidence, likeliest
 
 
 def strongest_surplus(

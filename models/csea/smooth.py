@@ -44,10 +44,6 @@ class SmoothFit:
     band_covariance: Floats
 
     @property
-    def tangent(self) -> SmoothFit:
-        return self
-
-    @property
     def flux(self) -> Floats:
         return self.folding.reference * self.weights
 

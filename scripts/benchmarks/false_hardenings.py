@@ -1,7 +1,7 @@
 """False alarms of the sequential test of shape, over more hours than the engine could be run for.
 
-The weights are the engine's own, each set from a simulated clear hour. A compiled copy of its
-recursion then runs them over a sky that stays as it is: a cloud here never passes.
+The weights and the recursion are the engine's own. Each set of weights comes from a simulated clear
+hour, and is then run over a sky that stays as it is: a cloud here never passes.
 
     python scripts/benchmarks/false_hardenings.py
 """
@@ -12,33 +12,35 @@ import slices as sim
 from hardenings import BACKGROUND, CLOUDS
 from markdown_table import print_table
 
+from csea.hardening import advance
 from flarewatch.engine.spectra import ReferenceSpectrum
 from flarewatch.engine.spectra.earlier import EarlierSpectrum
 from flarewatch.engine.spectra.shape_test import shape_weights
 
-STREAMS, CLEAR_HOURS, CLOUDY_HOURS = 200, 100, 10
+STREAMS, CLEAR_HOURS, CLOUDY_HOURS = 200, 100, 25
 SOURCES = (0.2, 1), (1, 1), (0.2, sim.TOLERANCE), (1, sim.TOLERANCE)  # events/s, and a factor on it
 
 
 @numba.njit(fastmath=True)
-def count_alarms(weights, costs, allowance, columns, events, slices, threshold):
+def count_alarms(weights, costs, allowances, columns, events, slices, threshold):
     """`columns` are equally likely events, of which a slice has `events` on average."""
-    statistic, gain, alarms, n = np.zeros(len(costs)), np.zeros(len(costs)), 0, len(costs) // 3
+    statistic, gains, dimming, alarms = np.zeros(allowances.shape[1:]), np.zeros(len(costs)), 0.0, 0
     for _ in range(slices):
-        for j in range(3 * n):
-            gain[j] = -costs[j]
+        for j in range(len(gains)):
+            gains[j] = -costs[j] * sim.SLICE
         for _ in range(np.random.poisson(events)):  # noqa: NPY002 (numba's own generator)
             column = columns[np.random.randint(len(columns))]  # noqa: NPY002
-            for j in range(3 * n):
-                gain[j] += weights[column, j]
-        evidence = 0.0
-        for j in range(3 * n):
-            statistic[j] = min((statistic[j] + allowance[j]) * np.exp(gain[j]), threshold)
-        for j in range(n):
-            evidence += min(statistic[j], statistic[j + n], statistic[j + 2 * n])
+            for j in range(len(gains)):
+                gains[j] += weights[column, j]
+        dimming, evidence, _ = advance(statistic, dimming, gains, allowances, sim.SLICE, threshold)
         if evidence >= threshold:
             statistic[:], alarms = 0, alarms + 1
     return alarms
+
+
+@numba.njit
+def seed_numba(seed):
+    np.random.seed(seed)  # noqa: NPY002
 
 
 def alarms_of_one_stream(rate, level, transmission, hours, rng):
@@ -46,16 +48,17 @@ def alarms_of_one_stream(rate, level, transmission, hours, rng):
     counts = sim.draw(rng, sim.rates(level * quiet), sim.rates(BACKGROUND), length=3600)
     earlier = EarlierSpectrum.of(sim.piece(0, counts, length=3600).dataset)
     reference = ReferenceSpectrum(quiet, sim.TOLERANCE * quiet, sim.INDEX, 0.0)
-    weights, *per_second = shape_weights(
+    weights, costs, _, allowances = shape_weights(
         earlier, sim.conditions(), reference, sim.ALPHA, sim.HOURS * 3600
     )
     signal, background = (sim.rates(transmission * f) for f in (level * quiet, BACKGROUND))
     rates = np.concatenate([signal + background, background / sim.ALPHA])
     columns = (rates.cumsum() / rates.sum()).searchsorted((np.arange(20_000) + 0.5) / 20_000)
-    weights = weights.reshape(-1, len(rates)) * np.repeat([1, sim.ALPHA], len(signal))
+    weights = weights * np.repeat([1, sim.ALPHA], len(signal))
     return count_alarms(
         weights.T.copy(),
-        *(sim.SLICE * values.ravel() for values in per_second),
+        costs,
+        allowances,
         columns,
         sim.SLICE * rates.sum(),
         int(hours * 3600 / sim.SLICE),
@@ -65,6 +68,7 @@ def alarms_of_one_stream(rate, level, transmission, hours, rng):
 
 def main():
     rng, rows = np.random.default_rng(0), []
+    seed_numba(0)
     for name, cloud in CLOUDS.items():
         hours = CLEAR_HOURS if name == "no cloud" else CLOUDY_HOURS
         alarms = [

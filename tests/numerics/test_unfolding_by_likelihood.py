@@ -11,6 +11,7 @@ from csea.distances import cumulative, emd, ks
 from csea.likelihood import unfold_likelihood
 from csea.powerlaw import fit_power_law
 from csea.response import FACE_VALUE, exposure
+from csea.sample import Sample
 from csea.spectrum import unfold_contributions
 from datasets import conditions
 from flarewatch import simulation as toy
@@ -25,7 +26,7 @@ def observe(rng, spectrum, n, background=0.0, zenith=20.0):
     signal, cosmic = response.matrix @ (spectrum(energy) * energy), response.matrix @ energy**-1.7
     signal, cosmic = n * signal / signal.sum(), background * n * cosmic / cosmic.sum()
     n_off = rng.poisson(5 * cosmic)
-    return drift.Sample(response, Counts(rng.poisson(signal + cosmic), n_off / 5, n_off / 25), 1.0)
+    return Sample(response, Counts(rng.poisson(signal + cosmic), n_off / 5, n_off / 25), 1.0)
 
 
 def ks_to_truth(result, spectrum):

@@ -15,11 +15,16 @@ CLOUDS = {
 }
 
 
-def first_change(rng, flux, background=BACKGROUND, seconds=1800):
-    """After a quiet hour: the seconds until the test fires, and what it says."""
-    spectra, given = Spectra(SlidingWindows(600, 600)), assuming(QUIET)
+def after_a_quiet_hour(rng):
+    spectra = Spectra(SlidingWindows(600, 600))
     for start in range(-3600, 0, 300):
         spectra.update("run", draw(rng, QUIET, BACKGROUND, start, 300))
+    return spectra, assuming(QUIET)
+
+
+def first_change(rng, flux, background=BACKGROUND, seconds=1800):
+    """After a quiet hour: the seconds until the test fires, and what it says."""
+    spectra, given = after_a_quiet_hour(rng)
     for start in range(0, seconds, 5):
         piece = draw(rng, flux, background, start, 5)
         spectra.update("run", piece)
@@ -65,6 +70,21 @@ def test_a_bump_is_placed(rng):
 @pytest.mark.parametrize("cloud", CLOUDS)
 def test_a_cloud_is_no_hardening(rng, cloud):
     assert first_change(rng, QUIET * CLOUDS[cloud], BACKGROUND * CLOUDS[cloud], 3600) is None
+
+
+def test_a_cloud_is_no_unlikely_explanation_while_events_are_missing(rng):
+    spectra, given = after_a_quiet_hour(rng)
+
+    def gain_against_a_cloud(transmission):
+        """From no evidence, in an instant that follows twenty minutes of this sky."""
+        sky = draw(rng, QUIET * transmission, BACKGROUND * transmission, 0, 1200)
+        spectra.test_shape(sky, given)
+        spectra.test.restart()
+        spectra.test_shape(draw(rng, 0 * QUIET, 0 * BACKGROUND, 0, 1e-3), given)
+        return spectra.test.statistic[1].sum()
+
+    clear, cloudy, cleared = map(gain_against_a_cloud, (1, 0.6, 1))
+    assert [clear / cloudy, cleared / cloudy] == pytest.approx([15, 15])
 
 
 def test_moonlight_is_no_hardening(rng):

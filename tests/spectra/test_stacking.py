@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from flarewatch import simulation as toy
 from flarewatch.cli import app
 from flarewatch.data.errors import InputError
-from flarewatch.data.messages import Events
+from flarewatch.data.messages import BadData, Events
 from flarewatch.engine import Engine
 from flarewatch.io.fluxpoints import write_flux_points
 from flarewatch.io.observations import by_target
@@ -88,6 +88,26 @@ def test_the_ogip_files_fold_the_true_spectrum_into_their_counts(blazar, tmp_pat
 def test_the_command_writes_one_dataset_for_each_group(folder, tmp_path, by, stacks):
     printed = stack(folder, "--by", by, "--target", "toy BLAZAR", "-o", tmp_path)
     assert len([*tmp_path.glob("*_pha.fits")]) == printed.count("sigma") == stacks
+
+
+def test_data_that_are_disowned_days_later_leave_the_stacks(messages, blazar, tmp_path):
+    """The third minute of the first run proves bad; a message about the future changes nothing."""
+    own = [message for message in messages if message.stream.target == "Toy blazar"]
+    times = (T0 + 130, T0 + 170), (T0 + 9 * DAY, T0 + 99 * DAY)
+    bad = [BadData(own[0].stream, *interval, "car lights") for interval in times]
+    replay(own + bad, Engine(settings({"flux": FLUX}, windows={"step": 300})), tmp_path)
+    results = read_results(tmp_path)
+    assert [r.note for r in results.runs if r.disowned] == ["bad data: car lights"]
+
+    [target] = by_target(results)
+    left, whole, lost = (
+        Stack.of(target.runs),
+        Stack.of(blazar),
+        Stack.of(blazar, T0 + 120, T0 + 180),
+    )
+    assert left.dataset.n_on == whole.dataset.n_on - lost.dataset.n_on < whole.dataset.n_on
+    assert target.runs[0].quality[-1] == "holds bad data: car lights"
+    assert f"{left.dataset.livetime / 3600:.2f} h" in stack(tmp_path)
 
 
 def test_what_cannot_be_stacked_is_refused(folder, blazar):

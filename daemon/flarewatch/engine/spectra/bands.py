@@ -44,7 +44,8 @@ class RangeFluxes:
 
     def __init__(self, sample: Sample, flux: Floats, alpha: float | None):
         response, counts = sample.per_second, sample.counts
-        self._energy, self._flux, self._alpha = response.cell_energy, flux, alpha
+        self._energy = np.asarray(response.cell_energy, float)
+        self._flux, self._alpha = flux, alpha
         expected = response.matrix.dot(flux) * sample.livetime
         columns = [counts.on, counts.background, counts.background_variance, counts.noise, expected]
         self._cells = np.array(columns) * (expected > 0)
@@ -99,9 +100,7 @@ class RangeFluxes:
 
     def _sums(self, edges: Sequence[float]) -> list[list[float]]:
         """For each range, the arguments of `_range`. It expects no event if no cell is usable."""
-        return (
-            _cells_between(self._energy.astype(float).tobytes(), *edges).dot(self._cells.T).tolist()
-        )
+        return _cells_between(self._energy.tobytes(), *edges).dot(self._cells.T).tolist()
 
     def _range(
         self,

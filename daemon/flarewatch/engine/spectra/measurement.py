@@ -55,7 +55,9 @@ class Measurement:
         prior: Shape | None = None,
     ) -> None:
         self.dataset, self.settings, self.prior = dataset, settings, prior
-        self.alpha = dataset.background / dataset.n_off if dataset.n_off else alpha
+        self.n_on, background = dataset.n_on, dataset.background
+        self.excess = self.n_on - background
+        self.alpha = background / dataset.n_off if dataset.n_off else alpha
         self.assumed_index = assumed_index or dataset.conditions.response.index
         self.has_area = dataset.conditions.response.kind == "area"
         self.signal_to_noise = dataset.signal_to_noise
@@ -108,7 +110,7 @@ class Measurement:
     def significance(self) -> float | None:
         if self.alpha is None:
             return None
-        return li_ma_significance(self.dataset.n_on, self.dataset.n_off, self.alpha)
+        return li_ma_significance(self.n_on, self.dataset.n_off, self.alpha)
 
     @cached_property
     def safe_energy(self) -> float:
@@ -135,9 +137,9 @@ class Measurement:
         threshold = self.settings.threshold_energy
         fields: dict[str, Any] = {
             "livetime": round(self.dataset.livetime, 6),
-            "n_on": round(self.dataset.n_on),
+            "n_on": round(self.n_on),
             "n_off": round(self.dataset.n_off),
-            "excess": round(self.dataset.excess, 6),
+            "excess": round(self.excess, 6),
             "significance": self.significance,
             "threshold_energy": threshold or 1.0,
         }
@@ -188,7 +190,7 @@ class Measurement:
         fields["log10_energy"] = spectrum.log10_energy.round(9).tolist()
         if spectrum.dnde is not None:
             # Where less than one event speaks for it, the curve is only the fit's extrapolation.
-            excess, shares = self.dataset.excess, spectrum.density.cumsum()
+            excess, shares = self.excess, spectrum.density.cumsum()
             events = shares * (excess / shares[-1])
             safe = int(spectrum.log10_energy.searchsorted(math.log10(self.safe_energy)))
             first = max(int(events.searchsorted(1, "right")), safe)

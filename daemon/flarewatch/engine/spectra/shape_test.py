@@ -20,9 +20,10 @@ from flarewatch.engine.spectra.earlier import EarlierSpectrum
 MIN_EARLIER_EVENTS = 50.0
 """Or their equal under background. Fewer do not fix a shape that could be seen to change."""
 
-HEAD_STARTS = np.array([1.0, 15.0, 3000.0])[:, None]
-"""On the evidence against each explanation. Clouds that mimic a hardening fill little of the
-time, and the tolerance decides only whether a real change is worth an alert."""
+HEAD_STARTS = np.array([(1.0, 15.0, 3000.0), (1.0, 1.0, 3000.0)])[..., None]
+"""On the evidence against each explanation, under a clear and under a dimmed sky. A cloud is an
+unlikely explanation unless events are missing, and the tolerance decides only whether a real change
+is worth an alert."""
 
 HEADROOMS, SHARES = (1.04, 1.15), np.array([SEQUENTIAL_SHARE, 0.75])
 """This test's share of the false alarms, by the tolerated level over the source's own. The test of
@@ -48,8 +49,21 @@ class ShapeChange(NamedTuple):
     changed_energies: ChangedEnergies | None
 
 
+class ShapeWeights(NamedTuple):
+    """A slice's gains for `hardening.advance` are `of_events @ counts - costs * livetime`.
+
+    Attributes:
+        sky_costs: The part of the costs that grows if the sky may be clearer than it was.
+    """
+
+    of_events: Floats
+    costs: Floats
+    sky_costs: Floats
+    allowances: Floats
+
+
 def _no_evidence() -> Floats:
-    return np.zeros((len(HEAD_STARTS), len(hardening.PRIOR)))
+    return np.zeros((hardening.EXPLANATIONS, hardening.HARDENINGS))
 
 
 class ShapeTest(Struct, dict=True):
@@ -61,13 +75,16 @@ class ShapeTest(Struct, dict=True):
     Attributes:
         since: The data since the evidence was last negligible.
         found: The last hardening.
+        dimming: The evidence, in nats, that fewer events come than the earlier data foresee.
     """
 
     statistic: Floats = field(default_factory=_no_evidence)
     since: OnOffDataset | None = None
     found: ShapeChange | None = None
+    dimming: float = 0.0
 
     def __post_init__(self) -> None:
+        self.statistic = np.array(self.statistic, dtype=float)  # A stored one is read-only.
         self._chosen_for: tuple[object, ...] = ()
 
     def fields(self, dataset: OnOffDataset, given: Assumptions) -> dict[str, Any]:
@@ -106,21 +123,20 @@ class ShapeTest(Struct, dict=True):
             self._weights = shape_weights(*terms)
         if self._weights is None:
             return None
-        of_events, costs, allowance = self._weights
-        gain = of_events @ piece.counts.ravel() - costs * piece.livetime
+        of_events, costs, sky_costs, allowances = self._weights
         if sky_allowance != 1:
-            gain[1:] -= costs[1:] * (piece.livetime * (sky_allowance - 1))
-        # Capped, so that one explanation's long defeat, as under a cloud, is soon forgotten.
-        statistic = (self.statistic + allowance * piece.livetime) * np.exp(np.minimum(gain, 200))
-        weakest = statistic.min(axis=0)
-        self.statistic = np.minimum(statistic, given.seconds_per_false_alarm)
-        evidence = float(weakest.sum())
+            costs = costs + sky_costs * (sky_allowance - 1)
+        livetime, threshold = float(piece.livetime), float(given.seconds_per_false_alarm)
+        gains = of_events.dot(piece.counts.ravel()) - costs * livetime
+        self.dimming, evidence, likeliest = hardening.advance(
+            self.statistic, self.dimming, gains, allowances, livetime, threshold
+        )
         self.since = extended(self.since, piece) if evidence > STIRRING else None
-        if evidence < given.seconds_per_false_alarm:
+        if evidence < threshold:
             return None
         since = self.since or piece
         self.restart()
-        trigger: Trigger = "emd" if hardening.DISTANCES[weakest.argmax()] == "emd" else "ks"
+        trigger: Trigger = "emd" if hardening.DISTANCES[likeliest] == "emd" else "ks"
         energies = changed_energies(since.sample(), earlier.flux)
         self.found = ShapeChange({trigger: evidence}, since.start, piece.stop, energies)
         return self.found
@@ -132,8 +148,8 @@ def shape_weights(
     reference: ReferenceSpectrum,
     alpha: float,
     seconds_per_false_alarm: float,
-) -> tuple[Floats, Floats, Floats] | None:
-    """Those of a dataset's counts, the costs and the allowances; None if there can be no test."""
+) -> ShapeWeights | None:
+    """None if there can be no test."""
     settled, flux, matrix = earlier.dataset, earlier.flux, conditions.response.matrix
     signal = matrix @ flux
     if settled.signal_to_noise**2 < MIN_EARLIER_EVENTS or not signal.any():
@@ -147,11 +163,19 @@ def shape_weights(
         matrix @ reference.tolerated,
     )
     of_events, costs = hardening.weights(matrix, source, alpha)
-    of_events[..., len(signal) :] /= alpha or 1  # A dataset counts each OFF event as alpha.
+    usual = signal.sum() + (source.background.sum() * (1 + 1 / alpha) if alpha else 0)
+    of_dimming = np.tile(conditions.usable, 2) * math.log(hardening.DIMMED)
+    of_events = np.vstack([*of_events, of_dimming])
+    of_events[:, len(signal) :] /= alpha or 1  # A dataset counts each OFF event as alpha.
     headroom = source.tolerated.sum() / signal.sum()
     trust = np.interp(math.log(seconds_per_false_alarm), np.log([PROVEN_AT, MEASURED_AT]), [0, 1])
     allowance = np.exp(np.interp(headroom, HEADROOMS, np.log(SHARES) + trust * np.log(SLACKS)))
-    return of_events, costs, allowance * hardening.PRIOR * HEAD_STARTS**trust
+    return ShapeWeights(
+        of_events,
+        np.append(costs, (hardening.DIMMED - 1) * usual),
+        np.append(costs * [[0], [1], [1]], 0),  # The same shape may have any brightness.
+        allowance * hardening.PRIOR * HEAD_STARTS**trust,
+    )
 
 
 def _clear_background(settled: OnOffDataset, conditions: Conditions, alpha: float) -> Floats:

@@ -1,5 +1,6 @@
 """The spectra stage: it sums slices into windows and runs, measures them, and tests for drift."""
 
+import math
 from typing import Any
 
 from msgspec import Struct, field
@@ -36,12 +37,13 @@ class Spectra(Struct, dict=True):
 
     def __post_init__(self) -> None:
         self._measured: dict[float, Measurement] = {}  # so that no window is unfolded twice
+        self._measured_until = -math.inf
         self._unreleased: list[Measurement] = []
         self._latest: Comparison | None = None
         self._reference_shape: tuple[object, Shape | None] = None, None
 
     def update(self, observation: str, piece: OnOffDataset) -> None:
-        if self._measured and piece.start < max(self._measured):
+        if piece.start < self._measured_until:
             self._forget_measurements()
         self.windows.add(observation, piece)
         if observation not in self.runs:
@@ -66,6 +68,7 @@ class Spectra(Struct, dict=True):
         if stops:
             kept = set(self.windows.closed)
             self._measured = {end: m for end, m in self._measured.items() if end in kept}
+            self._measured_until = max(self._measured, default=-math.inf)
             self.priors = {end: prior for end, prior in self.priors.items() if end in kept}
         return stops
 
@@ -138,7 +141,7 @@ class Spectra(Struct, dict=True):
             self._unreleased.pop().release_arrays()
 
     def _forget_measurements(self) -> None:
-        self._measured, self._latest = {}, None
+        self._measured, self._measured_until, self._latest = {}, -math.inf, None
 
     def _window(self, stop: float, given: Assumptions) -> Measurement:
         if stop not in self._measured:
@@ -146,6 +149,7 @@ class Spectra(Struct, dict=True):
             if stop not in self.priors:
                 self.priors[int(stop)] = self._prior(dataset, given)
             self._measured[stop] = _measurement(dataset, given, self.priors[int(stop)])
+            self._measured_until = max(self._measured_until, stop)
         return self._measured[stop]
 
     def _with_last(

@@ -55,7 +55,8 @@ class SlidingWindows(Struct):
         A window is complete once the time has left its last step, in either direction, since a
         clock can be put back. But one that an older observation is filling waits for that one.
         """
-        stops = [stop for stop in self.pending if not stop - self.step <= time < stop]
+        step = self.step
+        stops = [stop for stop in self.pending if not stop - step <= time < stop]
         if stops and time < math.inf:
             waiting = {stop for name, stop in self.filling.items() if name != observation}
             if observation is None:
@@ -81,14 +82,15 @@ class SlidingWindows(Struct):
 
     def previous(self, stop: float) -> float | None:
         """The end of the latest window of that night that does not overlap this one."""
-        earlier = (end for end in self.closed if stop - NIGHT_GAP < end <= stop - self.length)
-        return max(earlier, default=None)
+        dusk, start = stop - NIGHT_GAP, stop - self.length
+        return max([end for end in self.closed if dusk < end <= start], default=None)
 
     def dataset(self, stop: float) -> OnOffDataset:
         return total(self._blocks_of(stop))
 
     def _blocks_of(self, stop: float) -> list[OnOffDataset]:
-        return [block for end, block in self.blocks.items() if stop - self.length < end <= stop]
+        start = stop - self.length
+        return [block for end, block in self.blocks.items() if start < end <= stop]
 
     def _keep_only_for(self, ends: set[float]) -> None:
         """Drop all that these windows, their predecessors and their successors do not need."""
