@@ -12,7 +12,6 @@ from kafka import TopicPartition
 
 import fuzz
 from command import flarewatch
-from flarewatch.data.errors import InputError
 from flarewatch.data.messages import EndOfInput
 from flarewatch.service.kafka import batches, client, wire
 from flarewatch.service.kafka.decoding import Decoder
@@ -126,9 +125,21 @@ def test_a_compressed_batch_past_the_limit_is_refused_unread(broker, make_site, 
         consumer.assign([TopicPartition(f"{site.prefix}.events", 0)])
         records = [next(consumer), next(consumer)]
     assert [record.value for record in records] == [batches.OVERSIZED, b"the next"]
-    decoder = Decoder([])
-    with pytest.raises(InputError, match="unpacks to over"):
-        decoder.parcels(*decoder.stretches(records[:1]))
+    [stretch] = Decoder([]).stretches(records[:1])
+    assert "unpacks to over" in stretch.refusals[0]
+
+
+def test_a_poll_unpacks_only_so_many_compressed_batches(broker, make_site, monkeypatch):
+    monkeypatch.setattr(batches, "MAX_UNPACKED_BYTES", 2_500_000)
+    site = make_site(broker)
+    site.send([bytes(10**6)] * 12, compression_type="zstd")
+    offsets = []
+    with client.consumer(site.settings) as consumer:
+        consumer.assign([TopicPartition(f"{site.prefix}.events", 0)])
+        while len(offsets) < 4:
+            with batches.bounded_poll():
+                offsets += ([r.offset for r in got] for got in consumer.poll(1000).values())
+    assert offsets == np.arange(12).reshape(4, 3).tolist()
 
 
 def test_state_of_a_later_version_stops_the_daemon(broker, make_site):

@@ -9,7 +9,7 @@ from flarewatch.engine import Engine
 from flarewatch.service import supervisor as module
 from flarewatch.service.problems import Problems
 from flarewatch.service.saved import SavedStream
-from flarewatch.service.supervisor import Supervisor
+from flarewatch.service.supervisor import Supervisor, identities
 from flarewatch.simulation import Field, Flare, Night, Source, simulate_field
 from nights import STREAM, T0, alerts, plain_events, run, settings
 
@@ -26,13 +26,14 @@ class BuggyEngine(Engine):
 
 @pytest.fixture
 def supervisor():
-    return Supervisor(BuggyEngine(settings({"rate": 1})), Problems(), lambda key: key == STREAM)
+    config = settings({"rate": 1})
+    return Supervisor(BuggyEngine(config), Problems(), identities(config), STREAM.__eq__)
 
 
 def save(supervisor):
-    telescopes = list(supervisor.unsaved)
-    changes = supervisor.changes(telescopes)
-    supervisor.confirm(telescopes, changes)
+    groups = set(supervisor.unsaved.values())
+    changes = supervisor.changes(groups)
+    supervisor.confirm(groups, changes)
     return changes
 
 

@@ -6,10 +6,8 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from flarewatch.config.targets import catalogue_for
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Message, StreamKey, Tick
-from flarewatch.data.names import plain_name
 from flarewatch.data.records import Record, Status
 from flarewatch.engine import Engine
 from flarewatch.service import systemd
@@ -19,7 +17,7 @@ from flarewatch.service.outputs import Outputs
 from flarewatch.service.saved import Changes, SavedStreams
 from flarewatch.service.setup import load_setup
 from flarewatch.service.silence import Silence
-from flarewatch.service.supervisor import Supervisor
+from flarewatch.service.supervisor import Identity, Supervisor, Unsaved, identities
 
 log = logging.getLogger(__name__)
 
@@ -40,24 +38,25 @@ class Service:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.config, model, self._baselines = load_setup(path)
-        self._catalogue = catalogue_for(self.config.targets)
+        self._identities = identities(self.config)
         self.engine = Engine(self.config, model, self._baselines)
         self.feature_sets: tuple[tuple[str, ...], ...] = (model.features,) if model else ()
         self.monitor = Monitor()
         self.problems = self.monitor.problems
-        self.supervisor = Supervisor(self.engine, self.problems, self._is_configured)
+        self.supervisor = Supervisor(self.engine, self.problems, self.identity, self._is_configured)
         self.silence = Silence(FILE_PATIENCE if self.config.watch else self.config.kafka.idle_after)
         self.outputs = Outputs(self.config, self.monitor)
         self.stopping = self.reload_wanted = False
         self._statuses: dict[StreamKey, Status] = {}
         self._complained = self._next_refresh = -math.inf
 
-    def identity(self, key: StreamKey) -> tuple[str, str]:
+    def identity(self, key: StreamKey) -> Identity:
         """The same for all spellings of a stream, even before it exists."""
-        return plain_name(key.telescope), self._catalogue.identity(key.target)
+        return self._identities(key)
 
     def _is_configured(self, key: StreamKey) -> bool:
-        return self.identity(key)[1] in map(self._catalogue.identity, self.config.targets)
+        named = (key._replace(target=target) for target in self.config.targets)
+        return self.identity(key) in map(self.identity, named)
 
     def process(self, message: Message) -> list[Record]:
         """Raises `InputError` for a message that cannot be used, which then has no effect."""
@@ -102,8 +101,8 @@ class Service:
         """For the streams that were silent up to this monotonic time."""
         return [t for t in self.silence.ticks(seen_until) if t.stream in self.engine.streams]
 
-    def changes(self, telescopes: Sequence[str]) -> Changes:
-        changes = self.supervisor.changes(telescopes)
+    def changes(self, groups: Iterable[Unsaved]) -> Changes:
+        changes = self.supervisor.changes(groups)
         for key, snapshot in changes.snapshots.items():
             if snapshot is None:
                 self.silence.forget(key)
@@ -140,9 +139,6 @@ class Service:
 
     def alive(self) -> None:
         """The loop calls this between messages, and only while it reaches its input."""
-        if self.reload_wanted:
-            self.reload_wanted = False
-            self._reload()
         if (began := time.monotonic()) > self._next_refresh:
             first = self.monitor.alive_at == -math.inf
             self._refresh()
@@ -166,7 +162,9 @@ class Service:
         self.monitor.show(statuses, self.silence.heard)
         self.outputs.tidy(statuses, self.engine, self._baselines or {})
 
-    def _reload(self) -> None:
+    def reload(self) -> None:
+        """Only while all streams are saved: no journal is to be repeated under other settings."""
+        self.reload_wanted = False
         try:
             config, model, baselines = load_setup(self._path)
             for key in NEED_RESTART:
@@ -178,7 +176,7 @@ class Service:
             self.monitor.reload_failed = True
             return
         self.config, self._baselines, self.monitor.reload_failed = config, baselines, False
-        self._catalogue = catalogue_for(config.targets)
+        self._identities = identities(config)
         if model:  # the newest comes last
             older = (names for names in self.feature_sets if names != model.features)
             self.feature_sets = (*older, model.features)

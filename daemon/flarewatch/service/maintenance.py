@@ -20,7 +20,7 @@ from flarewatch.service.kafka import stored as kafka
 from flarewatch.service.problems import Problems
 from flarewatch.service.saved import Changes, SavedStreams, read_streams, write_changes
 from flarewatch.service.setup import Setup, load_setup
-from flarewatch.service.supervisor import Supervisor
+from flarewatch.service.supervisor import Supervisor, identities
 
 HEADINGS = ("Telescope", "Target", "State", "Last event", "Events", "Nights", "Episode")
 
@@ -100,6 +100,6 @@ def _read(config: Config) -> tuple[SavedStreams, dict[str, bytes]]:
 
 
 def _loaded(setup: Setup, streams: SavedStreams) -> Supervisor:
-    supervisor = Supervisor(Engine(*setup), Problems(), lambda _: False)
+    supervisor = Supervisor(Engine(*setup), Problems(), identities(setup.config), lambda _: False)
     supervisor.load(streams)
     return supervisor

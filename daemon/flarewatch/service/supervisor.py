@@ -4,13 +4,15 @@ Between commits the supervisor keeps each stream's saved state and a journal of 
 since. After an error it restores the streams that were touched, and repeats their journal.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 
 import msgspec
 
+from flarewatch.config.analysis import Analysis
+from flarewatch.config.targets import catalogue_for
 from flarewatch.data.errors import InputError, LaterReleaseError
 from flarewatch.data.messages import Events, Message, RunStart, StreamKey
 from flarewatch.data.names import plain_name
@@ -28,17 +30,35 @@ EVENTS_WORTH_KEEPING = 1000
 EVICTED_SHARE = 0.1
 
 
-@dataclass
+type Identity = tuple[str, str]
+"""What all spellings of a stream have in common."""
+
+
+def identities(config: Analysis) -> Callable[[StreamKey], Identity]:
+    """The function that gives them under this configuration."""
+    catalogue = catalogue_for(config.targets)
+
+    @lru_cache(maxsize=2 * MAX_STREAMS)
+    def identity(key: StreamKey) -> Identity:
+        return plain_name(key.telescope), catalogue.identity(key.target)
+
+    return identity
+
+
+@dataclass(eq=False)
 class Unsaved:
-    """What has happened to one telescope's streams since they were saved.
+    """What has happened to some streams since they were saved.
+
+    Streams that one message has touched, such as the sources in a field, share one of these. They
+    are saved together, and restored together.
 
     Attributes:
-        journal: Each action on the engine, with the streams that it touched.
+        journal: Each action on the engine.
     """
 
     keys: set[StreamKey] = field(default_factory=set)
     history: dict[tuple[StreamKey, str], bytes | None] = field(default_factory=dict)
-    journal: list[tuple[Callable[[], object], set[StreamKey]]] = field(default_factory=list)
+    journal: list[Callable[[], object]] = field(default_factory=list)
 
 
 class Supervisor:
@@ -49,13 +69,17 @@ class Supervisor:
     """
 
     def __init__(
-        self, engine: Engine, problems: Problems, is_configured: Callable[[StreamKey], bool]
+        self,
+        engine: Engine,
+        problems: Problems,
+        identity: Callable[[StreamKey], Identity],
+        is_configured: Callable[[StreamKey], bool],
     ) -> None:
         self.engine = engine
         self.saved: SavedStreams = {}
-        self.unsaved: dict[str, Unsaved] = defaultdict(Unsaved)
+        self.unsaved: dict[Identity, Unsaved] = {}
         self.problems = problems
-        self._is_configured = is_configured
+        self._identity, self._is_configured = identity, is_configured
         self._errors: Counter[StreamKey] = Counter()
         self._crowded = False
 
@@ -101,7 +125,7 @@ class Supervisor:
     def reset(self, key: StreamKey) -> None:
         """Start a stream afresh, with its history."""
         history = dict(self.saved[key].history) if key in self.saved else {}
-        for (owner, name), chunk in self.unsaved[plain_name(key.telescope)].history.items():
+        for (owner, name), chunk in self._unsaved_of({key}).history.items():
             if owner == key and chunk is None:
                 history.pop(name, None)
             elif owner == key and chunk is not None:
@@ -118,7 +142,7 @@ class Supervisor:
     def forget(self, key: StreamKey) -> None:
         """Remove a stream and its history."""
         self.engine.forget(key)
-        unsaved = self.unsaved[plain_name(key.telescope)]
+        unsaved = self._unsaved_of({key})
         names = [name for owner, name in unsaved.history if owner == key]
         names += self.saved[key].history if key in self.saved else []
         unsaved.history |= dict.fromkeys((key, name) for name in names)
@@ -132,53 +156,56 @@ class Supervisor:
             self._report(key, "its status is unknown", error)
             return None
 
-    def changes(self, telescopes: Iterable[str]) -> Changes:
-        """What is to be saved of these telescopes. Call `confirm` once it is."""
+    def changes(self, groups: Iterable[Unsaved]) -> Changes:
+        """What is to be saved of these streams. Call `confirm` once it is."""
         try:
             chunks = self.engine.take_history()
         except Exception as error:
             chunks = []
             self.problems.happened("engine_error", f"History is not saved: {error!r}", error)
         for key, name, chunk in chunks:
-            self.unsaved[plain_name(key.telescope)].history[key, name] = chunk
-            self.unsaved[plain_name(key.telescope)].keys.add(key)
+            self._unsaved_of({key}).history[key, name] = chunk
         changes, present = Changes(), set(self.engine.stored_keys)
-        for telescope in telescopes:
-            unsaved = self.unsaved[telescope]
+        for unsaved in groups:
             for key in sorted(unsaved.keys):
                 if key in present or key in self.saved:
                     changes.snapshots[key] = self._snapshot(key) if key in present else None
             changes.history |= unsaved.history
         return changes
 
-    def confirm(self, telescopes: Iterable[str], changes: Changes) -> None:
+    def confirm(self, groups: Iterable[Unsaved], changes: Changes) -> None:
         changes.apply(self.saved)
-        for telescope in telescopes:
-            self.unsaved.pop(telescope, None)
+        for unsaved in groups:
+            for key in unsaved.keys:
+                self.unsaved.pop(self._identity(key), None)
+
+    def _unsaved_of(self, keys: set[StreamKey]) -> Unsaved:
+        """The one that these streams share from now on."""
+        known = {self.unsaved[name] for name in map(self._identity, keys) if name in self.unsaved}
+        shared = known.pop() if known else Unsaved()
+        for other in known:
+            keys = keys | other.keys
+            shared.history |= other.history
+            shared.journal += other.journal
+        for key in keys - shared.keys:
+            shared.keys.add(key)
+            self.unsaved[self._identity(key)] = shared
+        return shared
 
     def _note(self, action: Callable[[], object], touched: set[StreamKey] | None = None) -> None:
-        touched = touched or self.engine.take_changed()
-        for telescope in {plain_name(key.telescope) for key in touched}:
-            unsaved = self.unsaved[telescope]
-            its = {key for key in touched if plain_name(key.telescope) == telescope}
-            unsaved.keys |= its
-            unsaved.journal.append((action, its))
+        if touched := touched or self.engine.take_changed():
+            self._unsaved_of(touched).journal.append(action)
 
     def _roll_back(self, keys: set[StreamKey]) -> None:
         """Put these streams back to where the journal ends, with those that they share it with."""
-        for telescope in {plain_name(key.telescope) for key in keys}:
-            journal = self.unsaved[telescope].journal
-            affected = {key for key in keys if plain_name(key.telescope) == telescope}
-            while more := {k for _, its in journal if its & affected for k in its} - affected:
-                affected |= more
-            for key in affected:
-                self._restore(key)
-            for action, its in list(journal):
-                if its & affected:
-                    try:
-                        action()
-                    except Exception as error:
-                        self._report(min(its), "its latest data are lost", error)
+        unsaved = self._unsaved_of(keys)
+        for key in list(unsaved.keys):
+            self._restore(key)
+        for action in list(unsaved.journal):
+            try:
+                action()
+            except Exception as error:
+                self._report(min(unsaved.keys), "its latest data are lost", error)
         self.engine.take_changed()
 
     def _restore(self, key: StreamKey) -> None:

@@ -66,6 +66,8 @@ class FolderLoop:
                 with suppress(InputError):  # reported as a problem
                     records += service.process(tick)
             self._commit(records)
+            if service.reload_wanted:
+                service.reload()
             service.alive()
             time.sleep(0.5)
 
@@ -159,9 +161,9 @@ class FolderLoop:
         """Alerts go out whatever the disk does. Records reach the files only after the state."""
         service, outputs = self._service, self._service.outputs
         assert outputs.files is not None
-        if telescopes := list(service.supervisor.unsaved):
-            changes = service.changes(telescopes)
-            service.supervisor.confirm(telescopes, changes)
+        if groups := set(service.supervisor.unsaved.values()):
+            changes = service.changes(groups)
+            service.supervisor.confirm(groups, changes)
             self._state.add(changes)
         service.deliver(records)
         if records:  # after a restored backup, files are read a second time

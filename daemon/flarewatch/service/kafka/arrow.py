@@ -1,11 +1,15 @@
-"""Reading an Arrow IPC stream from an outside producer, without letting it fill the memory."""
+"""Reading Arrow IPC streams from outside producers, without letting them fill the memory."""
 
 import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from csea.arrays import Integers
 from flarewatch.data.errors import InputError
 
 MAX_BATCH_EVENTS = 1_000_000
@@ -14,22 +18,75 @@ MAX_LABEL_BYTES = 1000  # of one value in a dictionary, which each row may repea
 
 # Every compressed buffer holds a frame of LZ4 or Zstandard, and begins with one of these.
 FRAME_MARKS = (b"\x04\x22\x4d\x18", b"\x28\xb5\x2f\xfd")
+END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
-def read_table(value: bytes) -> pa.Table:
-    """Its columns are not to be used before `checked` has passed them."""
+def schema_of(stream: bytes) -> bytes:
+    """The stream's first message, unparsed."""
+    return stream[: 8 + int.from_bytes(stream[4:8], "little")]
+
+
+def unpacked_size(stream: bytes) -> int:
+    """Ask before reading it: one that is too large raises `InputError`."""
+    if FRAME_MARKS[0] not in stream and FRAME_MARKS[1] not in stream:
+        return len(stream)
+    with _refusing_damage():
+        size = sum(map(_unpacked_bytes, pa.ipc.MessageReader.open_stream(stream)))
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(f"the batch unpacks to over {MAX_UNPACKED_BYTES} bytes. Split it.")
+    return max(size, len(stream))
+
+
+def read_table(streams: Sequence[bytes]) -> tuple[pa.Table, Integers]:
+    """The rows of streams that begin with the same schema, and how many each of them has.
+
+    They are read as one stream, since opening one costs more than a small batch does. The columns
+    are not to be used before `checked` has passed them.
+    """
+    with _refusing_damage():
+        parts = _as_one_stream(streams)
+        source = pa.BufferReader(b"".join(parts))
+        reader = pa.ipc.open_stream(source)
+        reader.schema.names  # noqa: B018 - raises unless they are text
+        batches, ends = [], []
+        for batch in reader:
+            batches.append(batch)
+            ends.append(source.tell())
+        table = pa.Table.from_batches(batches, reader.schema)
+    limits = list(accumulate(map(len, parts)))
+    if len(parts) > 1 and not {limits[0], *ends}.issuperset(limits):
+        raise InputError("broken Arrow batch: it does not end with a record batch.")
+    rows = np.bincount(np.searchsorted(limits, ends), list(map(len, batches)), len(parts))
+    if rows.max() > MAX_BATCH_EVENTS:
+        raise InputError(f"the batch has over {MAX_BATCH_EVENTS} events. Split it.")
+    return table, rows[-len(streams) :].astype(int)
+
+
+def _as_one_stream(streams: Sequence[bytes]) -> Sequence[bytes]:
+    """The schema, and then each stream's batches. A single stream stays as it is."""
+    if len(streams) == 1:
+        return streams
+    schema = schema_of(streams[0])
+    blank = _blank_dictionaries(schema)
+    bodies = (stream[len(schema) :].removesuffix(END_OF_STREAM) for stream in streams)
+    return [schema, *(body and blank + body for body in bodies)]
+
+
+def _blank_dictionaries(schema: bytes) -> bytes:
+    """Messages that empty each dictionary, so that no stream gets its neighbour's names."""
+    empty, sink = pa.ipc.open_stream(schema).schema.empty_table(), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, empty.schema) as writer:
+        writer.write_batch(pa.record_batch([c.chunk(0) for c in empty.columns], empty.schema))
+    messages = pa.ipc.MessageReader.open_stream(sink.getvalue())
+    return b"".join(m.serialize().to_pybytes() for m in messages if m.type == "dictionary")
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
     try:
-        if any(mark in value for mark in FRAME_MARKS):
-            messages = pa.ipc.MessageReader.open_stream(value)
-            if sum(map(_unpacked_bytes, messages)) > MAX_UNPACKED_BYTES:
-                raise InputError(f"the batch unpacks to over {MAX_UNPACKED_BYTES} bytes. Split it.")
-        table = pa.ipc.open_stream(value).read_all()
-        if table.num_rows > MAX_BATCH_EVENTS:
-            raise InputError(f"the batch has over {MAX_BATCH_EVENTS} events. Split it.")
-        table.schema.names  # noqa: B018 - raises unless they are text
+        yield
     except (pa.ArrowException, OSError, UnicodeError, struct.error) as error:
         raise InputError(f"broken Arrow batch: {error}. Send a whole IPC stream.") from error
-    return table
 
 
 def checked(table: pa.Table) -> pa.Table:

@@ -1,13 +1,16 @@
-"""A limit on what a compressed batch of Kafka records may unpack to. The client has none."""
+"""Limits on what compressed batches of Kafka records may unpack to. The client has none."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import pyarrow as pa
+from kafka.consumer import fetcher
 from kafka.record import memory_records
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 
-MAX_UNPACKED_BYTES = 64 * 2**20
+MAX_UNPACKED_BYTES = 64 * 2**20  # of one batch; a poll ends with the batch that takes it past this
 OVERSIZED = b"(a compressed batch that is too large to unpack)"
 
 # Snappy shrinks data some twenty times at most.
@@ -17,9 +20,11 @@ CODECS = {
     DefaultRecordBatch.CODEC_ZSTD: "zstd",
 }
 
+_unpacked_in_poll: ContextVar[int | None] = ContextVar("unpacked_in_poll", default=None)
+
 
 class BoundedBatch(DefaultRecordBatch):
-    """Past the limit, it holds one record with the value `OVERSIZED`."""
+    """A batch of records. Past the limit, it holds one record with the value `OVERSIZED`."""
 
     _buffer: bytearray
     _pos: int
@@ -33,12 +38,39 @@ class BoundedBatch(DefaultRecordBatch):
             while part := stream.read(2**20):
                 unpacked += part
                 if len(unpacked) > MAX_UNPACKED_BYTES:
+                    _count(len(unpacked))
                     when = self.first_timestamp, self.timestamp_type
                     return iter([DefaultRecord(0, self.base_offset, *when, b"", OVERSIZED, [])])
             self._buffer, self._pos, self._decompressed = unpacked, 0, True
-        return super().__iter__()
+        records = super().__iter__()
+        _count(len(self._buffer))
+        return records
+
+
+class BoundedFetch(memory_records.MemoryRecords):
+    """A partition's fetched batches. They end early in a full poll; the rest is fetched again."""
+
+    def next_batch(self) -> Any:  # type: ignore[override]
+        full = (_unpacked_in_poll.get() or 0) > MAX_UNPACKED_BYTES
+        return None if full else super().next_batch()
+
+
+def _count(size: int) -> None:
+    if (so_far := _unpacked_in_poll.get()) is not None:
+        _unpacked_in_poll.set(so_far + size)
+
+
+@contextmanager
+def bounded_poll() -> Iterator[None]:
+    """All that is unpacked in here shares one limit."""
+    token = _unpacked_in_poll.set(0)
+    try:
+        yield
+    finally:
+        _unpacked_in_poll.reset(token)
 
 
 def limit_unpacking() -> None:
     """For every consumer in this process."""
     memory_records.DefaultRecordBatch = BoundedBatch
+    fetcher.MemoryRecords = BoundedFetch

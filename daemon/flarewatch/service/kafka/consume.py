@@ -16,8 +16,10 @@ from kafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRange
 from flarewatch.config.service import Kafka
 from flarewatch.service.core import Service
 from flarewatch.service.kafka import client
-from flarewatch.service.kafka.decoding import decoder_for
+from flarewatch.service.kafka.batches import bounded_poll
+from flarewatch.service.kafka.decoding import Decoder
 from flarewatch.service.kafka.partition import Partition
+from flarewatch.service.kafka.progress import Urgency
 from flarewatch.service.kafka.recovery import Recovery
 from flarewatch.service.kafka.topics import all_topics, topic_ids
 
@@ -25,6 +27,9 @@ log = logging.getLogger(__name__)
 
 POLL_MS = 100
 BUSY_SECONDS = 0.1  # of work between looks at the clock, when a poll brings much
+FETCH_BYTES = (
+    50 * 2**20
+)  # the usual limit of clients; in a backlog, more make fewer calls of the engine
 LONGEST_WORK = 5.0  # seconds between polls, for which the whole group waits in a rebalance
 PROBE_SECONDS = 1.0
 COLLECT_SECONDS = 2.0
@@ -58,6 +63,7 @@ class Session(ConsumerRebalanceListener):
         else:
             service.problems.end("topics")
         self._partitions: dict[TopicPartition, Partition] = {}
+        self._decoder = self._new_decoder()
         self._rebalanced, self._assigned = True, False
         self._probed = self._collected = time.monotonic()
         self._goal: tuple[float, dict[TopicPartition, int]] | None = None
@@ -65,6 +71,10 @@ class Session(ConsumerRebalanceListener):
             self._admin = unless_connected.enter_context(client.admin(service.config.kafka))
             self._connect(service.config.kafka)
             unless_connected.pop_all()
+
+    def _new_decoder(self) -> Decoder:
+        service = self._service
+        return Decoder(service.feature_sets, service.identity, self._topics.partitions > 1)
 
     def _connect(self, settings: Kafka) -> None:
         self._consumer = client.consumer(
@@ -76,8 +86,8 @@ class Session(ConsumerRebalanceListener):
             # Let events gather: the engine's cost is mostly per batch.
             fetch_min_bytes=2**20,
             fetch_max_wait_ms=POLL_MS,
-            max_partition_fetch_bytes=16 * 2**20,
-            fetch_max_bytes=16 * 2**20,
+            max_partition_fetch_bytes=FETCH_BYTES,
+            fetch_max_bytes=FETCH_BYTES,
         )
 
     # The client calls these two during a poll, from a thread that must not be held up.
@@ -100,14 +110,21 @@ class Session(ConsumerRebalanceListener):
             # Small polls stay in the cache, but each stream in one costs a call of the engine.
             at_most = min(5000 + 400 * len(self._service.engine.streams), 40_000)
             began = time.monotonic()
-            polled = self._consumer.poll(POLL_MS, at_most)
-            if not self._rebalanced:
-                self._work_through(polled, max(LONGEST_WORK, 10 * (time.monotonic() - began)))
-                if time.monotonic() > self._probed + PROBE_SECONDS and not self._service.stopping:
-                    self._probe()
-                self._commit(p for p in self._partitions.values() if p.due)
-        while unsaved := [p for p in self._partitions.values() if p.unsaved]:
-            self._commit(unsaved)
+            with bounded_poll():
+                polled = self._consumer.poll(POLL_MS, at_most)
+            if self._rebalanced:
+                continue
+            polled_at = time.monotonic()
+            self._work_through(polled, max(LONGEST_WORK, 10 * (polled_at - began)))
+            busy = time.monotonic() > polled_at + BUSY_SECONDS  # so more input waits by now
+            self._commit(Urgency.PRESSING if busy else Urgency.DUE)
+            if time.monotonic() > self._probed + PROBE_SECONDS and not self._service.stopping:
+                self._probe()
+            if self._service.reload_wanted:
+                self._commit_all()
+                self._service.reload()
+                self._decoder = self._new_decoder()
+        self._commit_all()
 
     def _rejoin(self) -> None:
         """The client can lose track of a join that outlasts a poll, hence the deadline."""
@@ -154,21 +171,21 @@ class Session(ConsumerRebalanceListener):
         self, polled: dict[TopicPartition, list[client.KafkaRecord]], seconds: float
     ) -> None:
         """What is left after `seconds` is fetched again, so that must far outlast a poll."""
-        decoder = decoder_for(self._service.feature_sets)
         began = looked = time.monotonic()
         for place, records in polled.items():
-            for stretch in self._partitions[place].stretches(records, decoder):
-                self._partitions[place].consume(stretch, decoder)
+            partition = self._partitions[place]
+            for stretch in partition.stretches(records, self._decoder):
+                for _ in partition.consume(stretch):
+                    if time.monotonic() > looked + BUSY_SECONDS:
+                        self._commit(Urgency.PRESSING)
+                        self._service.alive()
+                        looked = time.monotonic()
                 if self._service.stopping:
                     return
-                if time.monotonic() > looked + BUSY_SECONDS:
-                    self._commit(p for p in self._partitions.values() if p.due)
-                    self._service.alive()
-                    looked = time.monotonic()
                 if looked > began + seconds:
                     break
-            if (offset := self._partitions[place].offset) <= records[-1].offset:
-                self._consumer.seek(place, offset)
+            if partition.offset <= records[-1].offset:
+                self._consumer.seek(place, partition.offset)
         if polled and looked > self._collected + COLLECT_SECONDS:
             gc.collect()  # the client leaves whole responses in reference cycles
             self._collected = looked
@@ -191,7 +208,8 @@ class Session(ConsumerRebalanceListener):
             service.silence.excuse(RECONNECT_SECONDS)
         self._probed = time.monotonic()
         for place, partition in self._partitions.items():  # past the ends of transactions
-            partition.move_to(consumer.position(place, client.TIMEOUT_MS) or partition.offset)
+            position = consumer.position(place, client.TIMEOUT_MS)
+            partition.progress.move_to(position or partition.offset)
         read = {place: partition.offset for place, partition in self._partitions.items()}
         for moment, goal in (self._goal or (asked, ends), (asked, ends)):
             if any(read[place] < end for place, end in goal.items()):
@@ -209,11 +227,16 @@ class Session(ConsumerRebalanceListener):
         service.monitor.lag_seconds = asked - self._goal[0] if self._goal else 0.0
         service.alive()
 
-    def _commit(self, partitions: Iterable[Partition]) -> None:
-        partitions = list(partitions)
-        if partitions:
+    def _commit_all(self) -> None:
+        while any(partition.progress.waiting for partition in self._partitions.values()):
+            self._commit(Urgency.ALL)
+
+    def _commit(self, urgency: Urgency) -> None:
+        if partitions := [p for p in self._partitions.values() if p.progress.due(urgency)]:
+            if not self._recovery.settled:  # Only a whole commit shows that the trouble is over.
+                urgency = Urgency.ALL
             group, began = self._consumer.group_metadata(), time.monotonic()
-            transactions = [partition.transaction(group) for partition in partitions]
+            transactions = [partition.transaction(group, urgency) for partition in partitions]
             with self._recovery.committing(partitions):
                 client.side_by_side([transaction.commit for transaction in transactions])
             if time.monotonic() > began + OUTAGE_SECONDS:

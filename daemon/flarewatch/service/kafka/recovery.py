@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from kafka import KafkaConsumer, TopicPartition
+from msgspec.structs import replace
 
 from flarewatch.service.core import Service
 from flarewatch.service.kafka import client
 from flarewatch.service.kafka.partition import Partition
+from flarewatch.service.kafka.progress import Progress
 from flarewatch.service.kafka.state_topic import Checkpoint, SavedPartition, read_partition
 from flarewatch.service.kafka.topics import Topics
 from flarewatch.service.saved import Changes
@@ -49,13 +51,14 @@ class Recovery:
         oldest = consumer.beginning_offsets([place], client.TIMEOUT_MS)[place]
         end = consumer.end_offsets([place], client.TIMEOUT_MS)[place]
         checkpoint = saved.checkpoint or Checkpoint(2, oldest)
-        if checkpoint.topic_id not in (None, topics.ids[0]) or checkpoint.offset > end:
+        if checkpoint.topic_id not in (None, topics.ids[0]) or checkpoint.furthest > end:
             self._input_lost(place, "was created again or cut short, so any unread input is lost")
             checkpoint = Checkpoint(2, oldest)
         elif checkpoint.offset < oldest:
             self._input_lost(place, f"has lost {oldest - checkpoint.offset} unread messages")
-        partition.offset = max(oldest, checkpoint.offset)
-        partition.published = checkpoint.published
+        offset = max(oldest, checkpoint.offset)
+        checkpoint = replace(checkpoint, format_version=2, offset=offset, topic_id=topics.ids[0])
+        partition.progress = Progress(checkpoint, self._service.identity)
         if self._uncommitted.get(partition.number, 0) > end:
             del self._uncommitted[partition.number]
 

@@ -30,11 +30,14 @@ class Checkpoint(msgspec.Struct, frozen=True):
     """How far a partition has come.
 
     Attributes:
-        offset: Of the first message that the saved streams have not seen.
+        offset: Of the first message that some saved stream has not seen.
         results: How many this transaction published; they lie under "result 0" and up.
         topic_id: Of the events topic. One that is created again has another, and other offsets.
-        published: The results of messages before this offset are out. It is ahead of `offset`
-            while many streams wait to be saved, and after a backup has been restored.
+        published: The results of messages before this offset are out, although the saved streams
+            have not seen them, as after a backup has been restored.
+        ahead: The streams that were saved at a later offset, each with the first that it has not
+            seen. None stands for the refusing and forwarding of messages.
+        read: No result of a message before this offset waits to be published.
     """
 
     format_version: Literal[1, 2]
@@ -42,11 +45,18 @@ class Checkpoint(msgspec.Struct, frozen=True):
     results: int = 0
     topic_id: str | None = None
     published: int = 0
+    ahead: tuple[tuple[StreamKey | None, int], ...] = ()
+    read: int = 0
 
     @property
     def position(self) -> int:
         """The offset that the consumer group shows."""
-        return max(self.offset, self.published)
+        return max(self.offset, self.published, self.read)
+
+    @property
+    def furthest(self) -> int:
+        """The offset up to which the foremost stream has seen the messages."""
+        return max([self.offset, *(offset for _, offset in self.ahead)])
 
 
 class SavedPartition(NamedTuple):

@@ -48,13 +48,13 @@ def replace_state(settings: Kafka, streams: SavedStreams, notes: dict[str, bytes
                 published = committed[number] or 0
                 if present.checkpoint and present.checkpoint.topic_id == topics.ids[0]:
                     published = present.checkpoint.position
-                offset = published or oldest[place]
+                checkpoint = Checkpoint(2, published or oldest[place], 0, topics.ids[0], published)
                 if note := notes.get(CHECKPOINT % number):
                     backed_up = msgspec.json.decode(note, type=Checkpoint)
                     if backed_up.topic_id == topics.ids[0]:
-                        offset, published = backed_up.offset, max(published, backed_up.position)
+                        published = max(published, backed_up.position)
+                        checkpoint = msgspec.structs.replace(backed_up, published=published)
                 own = {key: s for key, s in streams.items() if topics.home(key) == number}
-                checkpoint = Checkpoint(2, offset, 0, topics.ids[0], published)
                 writer.commit(checkpoint, Changes.between(present.streams, own))
 
 
