@@ -28,6 +28,7 @@ PATIENCE = float(os.environ.get("FLAREWATCH_TEST_PATIENCE", 120))  # seconds
 ROOT = Path(__file__).parents[1]
 KINDS = tuple(RECORD_KINDS.values())
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+NO_WARM_UP = "from flarewatch.service import daemon; daemon.warm_up = lambda *_: None"
 
 
 def free_port():
@@ -124,10 +125,14 @@ class Cluster:
 
 
 class Daemon:
-    """`patch` is Python code that runs in the daemon's process before it starts."""
+    """`patch` is Python code that runs in the daemon's process before it starts.
 
-    def __init__(self, config, env=None, prefix=(), patch=""):
-        self.config, self._prefix, self._patch = config, prefix, patch
+    Unless it is `warm`, it skips the warm-up, and loads only what its input needs.
+    """
+
+    def __init__(self, config, env=None, prefix=(), patch="", warm=False):
+        self.config, self._prefix = config, prefix
+        self._patch = patch if warm else f"{NO_WARM_UP}\n{patch}"
         self.address = load_config(config).metrics.listen
         self._log = config.with_suffix(".log")
         self._environment = os.environ | (env or {})

@@ -39,6 +39,7 @@ class Service:
         self._path = path
         self.config, model, self._baselines = load_setup(path)
         self._identities = identities(self.config)
+        self.model = model
         self.engine = Engine(self.config, model, self._baselines)
         self.feature_sets: tuple[tuple[str, ...], ...] = (model.features,) if model else ()
         self.monitor = Monitor()
@@ -176,7 +177,7 @@ class Service:
             self.monitor.reload_failed = True
             return
         self.config, self._baselines, self.monitor.reload_failed = config, baselines, False
-        self._identities = identities(config)
+        self.model, self._identities = model, identities(config)
         if model:  # the newest comes last
             older = (names for names in self.feature_sets if names != model.features)
             self.feature_sets = (*older, model.features)

@@ -4,7 +4,6 @@ import gc
 import logging
 import signal
 from contextlib import closing
-from importlib import import_module
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -15,6 +14,7 @@ from flarewatch.service.core import Service
 from flarewatch.service.folder_state import FolderState
 from flarewatch.service.http import serving
 from flarewatch.service.kafka.consume import consume
+from flarewatch.service.warm_up import warm_up
 from flarewatch.service.watch import FolderLoop
 
 log = logging.getLogger(__name__)
@@ -39,6 +39,7 @@ def run(path: Path) -> None:
         if config.output is not None:
             check_writable(config.output, may_be_full=True)
         with serving(config.metrics, service.monitor, config.output):
+            warm_up(config, service.model, lambda: service.stopping)
             tune_process()
             log.info("Started with %s; see http://%s/", path, config.metrics.listen)
             if config.watch is None or config.output is None:
@@ -50,7 +51,6 @@ def run(path: Path) -> None:
 
 
 def tune_process() -> None:
-    import_module("river.drift")  # now, and not in the second before an alert
     threadpool_limits(1)  # the matrices are tiny, and the host is shared
     # A poll makes tens of thousands of short-lived objects. The loop collects between polls.
     gc.freeze()

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
 from typing import get_args
@@ -28,6 +29,8 @@ from flarewatch.service.problems import Kind, Problems
 
 HEALTHY_SECONDS = 30
 MAX_STREAMS_SHOWN = 1000  # those with an episode, and then those with the most events
+SCRAPE_PATIENCE = 2.5  # seconds; Prometheus gives up after its scrape interval
+ITEMS_BETWEEN_PAUSES = 100
 WINDOW_LIFE = 600  # seconds for which a window is shown, beyond its step
 ENERGY_EDGES = np.arange(-6, 9) / 4  # log10(E / TeV)
 STREAM_LABELS = ("telescope", "target")
@@ -59,6 +62,23 @@ NIGHT_GAUGES: dict[str, tuple[str, Callable[[Night], float | None]]] = {
     "flux": ("Flux above 1 TeV, in cm-2 s-1", lambda n: n.flux),
     "flux_error": ("Standard error of the flux", lambda n: n.flux_error),
 }
+
+
+class GivingWay[T](list[T]):
+    """A list whose reader pauses while the daemon's loop works, up to a monotonic `deadline`.
+
+    A scrape of 1,000 streams holds Python's lock for half a second, which an alert would wait.
+    """
+
+    def __init__(self, items: Iterable[T], resting: threading.Event, deadline: float) -> None:
+        super().__init__(items)
+        self._resting, self._deadline = resting, deadline
+
+    def __iter__(self) -> Iterator[T]:
+        for number, item in enumerate(super().__iter__(), 1):
+            if not number % ITEMS_BETWEEN_PAUSES:
+                self._resting.wait(max(0, self._deadline - time.monotonic()))
+            yield item
 
 
 @dataclass(eq=False)
@@ -103,6 +123,16 @@ class Monitor:
     statuses: Mapping[StreamKey, Status] = field(default_factory=dict)
     _series: dict[StreamKey, Series] = field(default_factory=lambda: defaultdict(Series))
     _lock: threading.Lock = field(default_factory=threading.Lock)
+    _resting: threading.Event = field(default_factory=threading.Event)
+
+    @contextmanager
+    def resting(self) -> Iterator[None]:
+        """The loop waits for input in here, so this is the time for scrapes."""
+        self._resting.set()
+        try:
+            yield
+        finally:
+            self._resting.clear()
 
     @property
     def healthy(self) -> bool:
@@ -149,8 +179,12 @@ class Monitor:
             known = [(key, copy(s), s.status) for key, s in self._series.items() if s.status]
         if len(known) > MAX_STREAMS_SHOWN:
             known.sort(key=lambda each: (each[2].episode is None, -each[2].accepted))
-        shown = known[:MAX_STREAMS_SHOWN] if self.healthy else []
-        return [*self._daemon(), *_streams(shown), *_latest_records(shown)]
+        when = self._resting, time.monotonic() + SCRAPE_PATIENCE
+        shown = GivingWay(known[:MAX_STREAMS_SHOWN] if self.healthy else [], *when)
+        families = [*self._daemon(), *_streams(shown), *_latest_records(shown)]
+        for family in families:
+            family.samples = GivingWay(family.samples, *when)
+        return families
 
     def _daemon(self) -> Iterator[Metric]:
         live = {
@@ -236,8 +270,8 @@ def _latest_records(shown: Shown) -> Iterator[Metric]:
         "Latest window: share of its gamma rays in the quarter decade above this energy",
         "tev",
     )
-    for stream, window in windows.items():
-        for tev, share in _shares(window):
+    for stream, _, _ in shown:
+        for tev, share in _shares(windows[stream]) if stream in windows else ():
             spectrum.add_metric([*stream, tev], share)
     yield spectrum
 

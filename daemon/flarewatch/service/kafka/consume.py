@@ -27,11 +27,10 @@ log = logging.getLogger(__name__)
 
 POLL_MS = 100
 BUSY_SECONDS = 0.1  # of work between looks at the clock, when a poll brings much
-FETCH_BYTES = (
-    50 * 2**20
-)  # the usual limit of clients; in a backlog, more make fewer calls of the engine
+FETCH_BYTES = 50 * 2**20  # the more of a backlog comes at once, the fewer calls of the engine
 LONGEST_WORK = 5.0  # seconds between polls, for which the whole group waits in a rebalance
 PROBE_SECONDS = 1.0
+BUSY_PROBE_SECONDS = 4.0  # while input waits, which may hold an alert
 COLLECT_SECONDS = 2.0
 JOIN_SECONDS = 15.0  # beyond the session time-out, for which a dead member holds up the group
 OUTAGE_SECONDS = 5.0
@@ -110,7 +109,7 @@ class Session(ConsumerRebalanceListener):
             # Small polls stay in the cache, but each stream in one costs a call of the engine.
             at_most = min(5000 + 400 * len(self._service.engine.streams), 40_000)
             began = time.monotonic()
-            with bounded_poll():
+            with bounded_poll(), self._service.monitor.resting():
                 polled = self._consumer.poll(POLL_MS, at_most)
             if self._rebalanced:
                 continue
@@ -118,7 +117,8 @@ class Session(ConsumerRebalanceListener):
             self._work_through(polled, max(LONGEST_WORK, 10 * (polled_at - began)))
             busy = time.monotonic() > polled_at + BUSY_SECONDS  # so more input waits by now
             self._commit(Urgency.PRESSING if busy else Urgency.DUE)
-            if time.monotonic() > self._probed + PROBE_SECONDS and not self._service.stopping:
+            next_probe = self._probed + (BUSY_PROBE_SECONDS if busy else PROBE_SECONDS)
+            if time.monotonic() > next_probe and not self._service.stopping:
                 self._probe()
             if self._service.reload_wanted:
                 self._commit_all()
@@ -178,8 +178,8 @@ class Session(ConsumerRebalanceListener):
                 for _ in partition.consume(stretch):
                     if time.monotonic() > looked + BUSY_SECONDS:
                         self._commit(Urgency.PRESSING)
-                        self._service.alive()
-                        looked = time.monotonic()
+                        if (looked := time.monotonic()) > began + BUSY_PROBE_SECONDS:
+                            self._service.alive()
                 if self._service.stopping:
                     return
                 if looked > began + seconds:
