@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -14,6 +14,7 @@ from flarewatch.data.messages import StreamKey
 from flarewatch.data.records import Record
 from flarewatch.io.files import replacing
 from flarewatch.io.state_file import STATE, StateFile
+from flarewatch.service.readings import MAX_FILES, Reading, Span, Version
 from flarewatch.service.saved import (
     Changes,
     SavedStream,
@@ -29,6 +30,7 @@ COMMANDS = "commands"
 
 FORMAT_1_STATE = "state.msgpack"
 FILE = "file "
+READING = "reading "
 RESULTS = "results"
 
 
@@ -38,6 +40,7 @@ class Fingerprint(NamedTuple):
     size: int
     changed: int = 0
     digest: bytes = b""
+    span: Span | None = None
 
 
 class _Format1(msgspec.Struct):
@@ -48,11 +51,16 @@ class _Format1(msgspec.Struct):
 
 
 class FolderState:
-    """Saved in one transaction, so that a file counts as read exactly when its events are in."""
+    """Saved in one transaction, so that a file counts as read exactly when its events are in.
+
+    Attributes:
+        readings: The latest, by rising numbers.
+    """
 
     def __init__(self, output: Path) -> None:
         self.file = StateFile(output / STATE)
         self.files: dict[bytes, Fingerprint] = {}
+        self.readings: dict[int, Reading] = {}
         self._format_1 = output / FORMAT_1_STATE
         self._changes = Changes()
         self._notes: dict[str, bytes | None] = {}
@@ -89,6 +97,10 @@ class FolderState:
             for name, note in notes.items()
             if name.startswith(FILE)
         }
+        numbers = sorted(int(n.removeprefix(READING)) for n in notes if n.startswith(READING))
+        self.readings = {
+            n: msgspec.msgpack.decode(notes[f"{READING}{n}"], type=Reading) for n in numbers
+        }
         packed = msgspec.msgpack.decode(notes[RESULTS]) if RESULTS in notes else []
         return streams, unpack_records(packed)
 
@@ -109,6 +121,34 @@ class FolderState:
     def note(self, name: bytes, fingerprint: Fingerprint) -> None:
         self.files[name] = fingerprint
         self._notes[FILE + name.hex()] = msgspec.msgpack.encode(fingerprint)
+
+    def is_news(self, name: bytes, file: Fingerprint) -> bool:
+        """A new owner or a restored backup changes a file's time, but not its content."""
+        known = self.files.get(name)
+        if known is not None and known.size == file.size and known.digest in (file.digest, b""):
+            return False
+        return all(version.digest != file.digest for version in self.read_during(file.span))
+
+    def read_during(self, span: Span | None) -> set[Version]:
+        """The DL3 files of that telescope and time that have been read."""
+        if span is None:
+            return set()
+        return {Version(name, f.digest) for name, f in self.files.items() if span.overlaps(f.span)}
+
+    def keep(self, reading: Reading) -> None:
+        """One without files, as of ticks, goes with the last."""
+        number = max(self.readings, default=0) + bool(reading.files)
+        if reading.files or self.readings:
+            self.readings.setdefault(number, Reading([])).extend(reading)
+            self._notes[f"{READING}{number}"] = msgspec.msgpack.encode(self.readings[number])
+        while sum(len(each.files) for each in [*self.readings.values()][:-1]) >= MAX_FILES:
+            self.drop([min(self.readings)])
+
+    def drop(self, numbers: Iterable[int]) -> None:
+        """These readings can no longer be undone."""
+        for number in list(numbers):
+            del self.readings[number]
+            self._notes[f"{READING}{number}"] = None
 
     def file_notes(self) -> dict[str, bytes]:
         return {FILE + name.hex(): msgspec.msgpack.encode(f) for name, f in self.files.items()}

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -29,6 +30,19 @@ def night_of(time: float) -> str:
     return date.fromtimestamp(time - 12 * 3600).isoformat()
 
 
+class Filed(NamedTuple):
+    """Where a record lies: its file, relative to the output folder, and its id."""
+
+    stream: StreamKey
+    file: str
+    id: str
+
+    @classmethod
+    def of(cls, record: Record) -> Filed:
+        file = f"{_night_folder(record)}/{RECORD_KINDS[type(record)]}.jsonl"
+        return cls(StreamKey(record.telescope, record.target), file, record.id)
+
+
 class ResultFiles:
     """Appends records to the output folder. What cannot be written waits for the next try.
 
@@ -41,6 +55,22 @@ class ResultFiles:
         self._output = output
         self.maybe_present = False
         self._without_summary: set[str] = set()
+        self._withdrawn: dict[str, set[str]] = defaultdict(set)
+
+    def withdraw(self, records: set[Filed]) -> None:
+        """They are superseded, and leave the files with the next `purge`."""
+        self.waiting = [record for record in self.waiting if Filed.of(record) not in records]
+        for _, file, name in records:
+            self._withdrawn[file].add(name)
+
+    def purge(self) -> None:
+        """Raises `InputError` where the disk refuses. It must succeed before the next `write`."""
+        for file, names in list(self._withdrawn.items()):
+            if (path := self._output / file).exists():
+                with replacing(path) as draft, path.open("rb") as old, draft.open("wb") as new:
+                    whole = (line for line in old if line.endswith(b"\n") and line.strip())
+                    new.writelines(line for line in whole if _id_of(line, path) not in names)
+            del self._withdrawn[file]
 
     def add(self, records: Sequence[Record], again: bool = False) -> None:
         """`again` if some of them may have been written before a crash."""
@@ -125,6 +155,13 @@ class _Identified(msgspec.Struct):
     id: str
 
 
+def _id_of(line: bytes, path: Path) -> str:
+    try:
+        return msgspec.json.decode(line, type=_Identified).id
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: {error}. Remove the damaged line.") from error
+
+
 def _missing(path: Path, records: Sequence[Record], lines: list[bytes]) -> list[bytes]:
     """The lines that the file lacks. It loses a last line that a crash left unfinished."""
     # A night's record is published again under its id when late data change it.
@@ -137,8 +174,5 @@ def _missing(path: Path, records: Sequence[Record], lines: list[bytes]) -> list[
             elif renewable:
                 present.add(line)
             elif line.strip():
-                try:
-                    present.add(msgspec.json.decode(line, type=_Identified).id)
-                except msgspec.DecodeError as error:
-                    raise InputError(f"{path}: {error}. Remove the damaged line.") from error
+                present.add(_id_of(line, path))
     return [line for r, line in zip(records, lines, strict=True) if not {r.id, line} & present]

@@ -48,6 +48,17 @@ class Changes:
             changes.history |= {(key, name): chunk for name, chunk in stream.history.items()}
         return changes
 
+    def undoing(self, streams: SavedStreams) -> Changes:
+        """Those that lead back to these streams, once these changes are applied to them."""
+        before = {key: streams[key] for key in self.snapshots if key in streams}
+        undo = Changes(dict.fromkeys(self.snapshots), dict.fromkeys(self.history))
+        undo.heard = dict.fromkeys(self.snapshots)
+        undo.update(Changes.between({}, before))
+        for key, name in list(undo.history):
+            if (key, name) not in self.history and self.snapshots[key] is not None:
+                del undo.history[key, name]
+        return undo
+
     def update(self, later: Changes) -> None:
         self.snapshots |= later.snapshots
         self.history |= later.history

@@ -88,6 +88,12 @@ class Supervisor:
         for key in streams:
             self._restore(key)
 
+    def rewind(self, changes: Changes) -> None:
+        """Put the streams into a state that they were saved in. All must be saved at present."""
+        changes.apply(self.saved)
+        for key in changes.snapshots:
+            self._restore(key)
+
     def clear(self) -> None:
         for key in {*self.engine.stored_keys, *self.saved}:
             self.engine.forget(key)
