@@ -7,6 +7,7 @@ from importlib import import_module
 import numpy as np
 from msgspec import structs
 
+from csea.arrays import Floats
 from csea.model import Model
 from flarewatch.config.analysis import Analysis
 from flarewatch.config.targets import QuietLevel, Target
@@ -45,6 +46,6 @@ def _messages(flaring: Source, model: Model | None) -> Iterator[Message]:
         yield EndOfInput(messages[0].stream)
     if model is not None:
         time = NIGHT.start + np.arange(NIGHT.run_length)
-        features = {name: np.zeros(len(time)) for name in model.features}
+        features: dict[str, Floats] = {name: np.zeros(len(time)) for name in model.features}
         yield Events(StreamKey("Model"), time, np.ones(len(time), bool), features=features)
         yield EndOfInput(StreamKey("Model"))

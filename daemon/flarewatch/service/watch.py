@@ -129,7 +129,7 @@ class FolderLoop:
             return False
         spans = (known.span for known in self._state.files.values() if known.span)
         last = max((each for each in spans if each.telescope == span.telescope), default=None)
-        present = {each.name for each in (*self._state.read_during(span), *files)}
+        present = {each.name for each in self._state.read_during(span)} | {f.name for f in files}
         return len(present) < len(self._state.read_during(last))
 
     def _is_untouched(self, file: File) -> bool:

@@ -50,7 +50,7 @@ class BoundedBatch(DefaultRecordBatch):
 class BoundedFetch(memory_records.MemoryRecords):
     """A partition's fetched batches. They end early in a full poll; the rest is fetched again."""
 
-    def next_batch(self) -> Any:  # type: ignore[override]
+    def next_batch(self) -> Any:
         full = (_unpacked_in_poll.get() or 0) > MAX_UNPACKED_BYTES
         return None if full else super().next_batch()
 

@@ -88,7 +88,8 @@ def in_order(parcels: list[Parcel]) -> list[Parcel]:
     """The parcels in the order of their records, cut wherever another comes between."""
     if len(parcels) == 1:
         return parcels
-    pieces = []  # one for each parcel and record; those of one record go by their time
+    # One for each parcel and record; those of one record go by their time.
+    pieces: list[tuple[int, float, int, list[int]]] = []
     for number, parcel in enumerate(parcels):
         places, starts, counts = np.unique(parcel.origins, return_index=True, return_counts=True)
         times = np.nan_to_num(parcel.times[starts])
