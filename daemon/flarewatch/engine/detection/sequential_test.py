@@ -22,7 +22,7 @@ MOST_SAVED = 1200.0  # live seconds of allowance; a new stream starts with these
 DUSK = 20.0  # live seconds in which they are given out
 BACKGROUND_MEMORY = 600.0  # live seconds
 MADE_UP_SECONDS = 5.0  # in which one OFF event is assumed, to make the first weights cautious
-RENEWAL = 300.0  # live seconds until weights are chosen anew; sooner if the data have doubled
+RENEWAL = 150.0  # live seconds until weights are chosen anew; sooner if the data have tripled
 
 DEFERRED = 0.6
 """The share of the allowance that waits for a pretrigger. The rest serves where that is misled."""
@@ -187,8 +187,8 @@ class SequentialTest(Struct, dict=True):
         return gain
 
     def _expected_background(self, null: NullHypothesis, alpha: float) -> Floats:
-        doubling = ((self.background.seconds if self.background else 0.0) + MADE_UP_SECONDS) / 2
-        if self.assumed_background is None or self.weights_age >= min(doubling, RENEWAL):
+        seconds = 0.0 if self.background is None else self.background.seconds
+        if self.assumed_background is None or self.weights_age >= min(seconds * 2 / 3, RENEWAL):
             cosmic_rays = null.conditions.cosmic_rays
             if null.conditions.response.kind == "face value":
                 cosmic_rays = np.ones_like(cosmic_rays)

@@ -4,9 +4,10 @@ Only OFF events are watched, since a flare changes the ON events. A mark never s
 """
 
 import math
+from functools import cache
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from csea.arrays import Floats
 from flarewatch.engine import airmass
@@ -15,8 +16,8 @@ from flarewatch.engine.steps import ImageSample
 
 PERIOD = 30.0  # live seconds of one reading, unless OFF events are scarce
 MIN_EVENTS = 10
-SHORTEST_SERIES, MAX_READINGS = 10, 120
-RECENT_READINGS = 4, 12, 36  # which are held against the older ones
+MAX_READINGS = 120
+RECENT = 4, 12, 36  # the numbers of readings that are held against the older ones
 MARK_LASTS = 1200.0  # s
 
 SMALLEST_RATE_CHANGE = math.log(1.3)
@@ -29,37 +30,34 @@ OFF_RATE = "OFF rate"
 
 
 class Series(Struct):
-    """One quantity's latest readings since it last changed, each with the value foreseen."""
+    """The latest readings of some quantities since one of them changed, a row for each reading."""
 
-    readings: list[tuple[float, float]] = []
+    rows: Floats | None = None
 
-    def change(self, reading: float, smallest: float, foreseen: float = 0.0) -> float:
-        """Take a reading. Returns the step in level if it matters and ADWIN sees it, else 0.
+    def steps(self, *readings: float) -> Floats:
+        """Take a row. Returns the steps in level: a row for each of `RECENT` that is due."""
+        row = np.array([readings])
+        self.rows = row if self.rows is None else np.concatenate((self.rows[-MAX_READINGS:], row))
+        return _contrasts(len(self.rows)).dot(self.rows)
 
-        A step counts only as far as it lies outside the range from 0 to the step foreseen.
-        """
-        del self.readings[:-MAX_READINGS]
-        self.readings.append((reading, foreseen))
-        if (length := len(self.readings)) < SHORTEST_SERIES:
-            return 0.0
-        values, foreseen_values = zip(*self.readings, strict=True)
-        for recent in RECENT_READINGS:
-            if length < 2 * recent + 2 or abs(step := _step(values, recent)) < smallest:
-                continue
-            explained = _step(foreseen_values, recent)
-            step -= min(max(step, min(explained, 0)), max(explained, 0))
-            # ADWIN needs four standard errors. Asking only then spares a quiet night its import.
-            error = float(np.std(values)) * math.sqrt(1 / (length - recent) + 1 / recent)
-            clear = abs(step) >= smallest and abs(step) > 4 * error
-            if clear and _adwin_sees_change(np.divide(values, smallest)):
-                self.readings = []
-                return step
+    def real_step(self, column: int, steps: Floats, smallest: float) -> float:
+        """The first of a quantity's steps that matters and that ADWIN sees too, or else 0."""
+        assert self.rows is not None
+        values = self.rows[:, column]
+        for step, recent in zip(steps.tolist(), RECENT, strict=False):
+            if abs(step) >= smallest:
+                # ADWIN needs four standard errors. Asking only then mostly spares its import.
+                error = values.std() * math.sqrt(1 / (len(values) - recent) + 1 / recent)
+                if abs(step) > 4 * error and _adwin_sees_change(values / smallest):
+                    return float(step)
         return 0.0
 
 
-def _step(values: tuple[float, ...], recent: int) -> float:
-    """The mean of the last few values, less that of the others."""
-    return sum(values[-recent:]) / recent - sum(values[:-recent]) / (len(values) - recent)
+@cache
+def _contrasts(length: int) -> Floats:
+    """The weights that give the mean of the recent readings, less that of the older ones."""
+    recent = np.array([n for n in RECENT if length >= 2 * n + 2])[:, None]
+    return np.where(np.arange(length) >= length - recent, 1 / recent, -1 / (length - recent))
 
 
 def _adwin_sees_change(values: Floats) -> bool:
@@ -78,12 +76,15 @@ class Quality(Struct):
     """The state of the sky and the camera, as the OFF events show it.
 
     Attributes:
+        rates: The ln of the OFF rate, beside that which the response foresees.
+        shares: Of the images that lie above each of the `medians`.
         marks: For each quantity that changed, the words for it and the time until which they hold.
         medians: Of each image parameter at `log_airmass`, as a scale-free reference.
         events, outside: Recent events, and those of them beyond the training's feature ranges.
     """
 
-    series: dict[str, Series] = {}
+    rates: Series = field(default_factory=Series)
+    shares: Series = field(default_factory=Series)
     marks: dict[str, tuple[str, float]] = {}
     seconds: float = 0.0
     n_off: float = 0.0
@@ -126,14 +127,15 @@ class Quality(Struct):
     def outside_training(self) -> bool:
         return self.outside > 0.2 * self.events + 5
 
-    def _series(self, name: str) -> Series:
-        return self.series.get(name) or self.series.setdefault(name, Series())
-
     def _read_rate(self, time: float) -> None:
+        """A step counts only as far as it lies outside the range from 0 to the step foreseen."""
         rate, foreseen = (math.log(x / self.seconds) for x in (self.background, self.cosmic_rays))
-        if step := self._series(OFF_RATE).change(rate, SMALLEST_RATE_CHANGE, foreseen):
+        steps, explained = self.rates.steps(rate, foreseen).T
+        steps = steps - steps.clip(np.minimum(explained, 0), np.maximum(explained, 0))
+        if step := self.rates.real_step(0, steps, SMALLEST_RATE_CHANGE):
             words = "rose (moonlight, or a clearing sky?)" if step > 0 else "fell (clouds?)"
             self.marks[OFF_RATE] = f"the OFF rate {words}", time + MARK_LASTS
+            self.rates = Series()
 
     def _read_images(self, names: tuple[str, ...], time: float) -> None:
         images = np.concatenate(self.images)
@@ -141,14 +143,13 @@ class Quality(Struct):
             if len(images) >= 4 * MIN_EVENTS:
                 self.medians, self.images = np.median(images, axis=0), []
             return
-        self.images = []
-        changed = False
-        for name, above in zip(names, (images > self.medians).sum(axis=0).tolist(), strict=True):
-            if self._series(name).change(above / len(images), SMALLEST_IMAGE_CHANGE):
+        self.images, series = [], self.shares
+        steps = series.steps(*((images > self.medians).sum(axis=0) / len(images)).tolist())
+        for column in np.flatnonzero((np.abs(steps) >= SMALLEST_IMAGE_CHANGE).any(axis=0)).tolist():
+            if series.real_step(column, steps[:, column], SMALLEST_IMAGE_CHANGE):
+                name = names[column]
                 self.marks[name] = f"the image parameter {name} shifted", time + MARK_LASTS
-                changed = True
-        if changed:  # Against the old medians a second shift the same way would not show.
-            self._forget_images()
+                self._forget_images()  # Against the old medians, a second shift would not show.
 
     def _follow_airmass(self, log_airmass: float) -> None:
         """Images change with the zenith angle, which is no fault."""
@@ -157,5 +158,4 @@ class Quality(Struct):
             self._forget_images()
 
     def _forget_images(self) -> None:
-        self.medians, self.images = None, []
-        self.series = {name: s for name, s in self.series.items() if name == OFF_RATE}
+        self.medians, self.images, self.shares = None, [], Series()
