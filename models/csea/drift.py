@@ -178,8 +178,7 @@ def _change_of_sky(a: Sample, b: Sample, cells: Mask, tilts: Floats) -> Floats:
         return unchanged
     off = np.array([a.counts.background, b.counts.background])[:, cells]
     variance = np.add(a.counts.background_variance, b.counts.background_variance)[cells]
-    typical = grid.power_law(grid.TYPICAL_INDEX)
-    first, second = (s.per_second.matrix.dot(typical)[cells] * s.livetime for s in (a, b))
+    first, second = (s.per_second.matrix.dot(grid.TYPICAL_FLUX)[cells] * s.livetime for s in (a, b))
     share, all_off = first / (first + second + TINY), off[0] + off[1]
     terms = np.ones((len(share), 3))
     terms[:, 1:] = tilts

@@ -26,6 +26,9 @@ def power_law(index: float) -> Floats:
     return np.exp((1 - index) * LN_CENTERS + math.log(STEP * LN_10))
 
 
+TYPICAL_FLUX = power_law(TYPICAL_INDEX)
+
+
 def integral_above(index: float, energy: float = 1.0) -> float:
     """Flux of `power_law(index)` from `energy` (TeV) to the top of the grid."""
     span = float(EDGES[-1]) * LN_10 - math.log(energy)

@@ -89,7 +89,7 @@ class Response:
     @cached_property
     def safe_energy(self) -> float:
         """In TeV: where the usable cells begin, or higher if the acceptance still rises there."""
-        detected = self.acceptance * grid.power_law(grid.TYPICAL_INDEX)
+        detected = self.acceptance * grid.TYPICAL_FLUX
         risen = grid.EDGES[np.argmax(detected >= SAFE_RATE * detected.max())]
         return max(float(10**risen), self.cell_start(int(self.usable.argmax())))
 

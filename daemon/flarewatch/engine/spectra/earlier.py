@@ -1,5 +1,6 @@
 """A stream's earlier data, whose spectrum the later data borrow from and are compared with."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -59,7 +60,8 @@ class EarlierData(Struct, dict=True):
 
     Attributes:
         settling, newest: The last whole period, and the one that is filling.
-        shapes: Those of `settled`, each with the time at which its data ended.
+        shapes: Those of `settled`, each with the time at which its data ended. The latest
+            join them only when they are needed, since each takes a fit.
     """
 
     settled: OnOffDataset | None = None
@@ -68,6 +70,7 @@ class EarlierData(Struct, dict=True):
     shapes: list[tuple[float, Shape]] = []
 
     def __post_init__(self) -> None:
+        self._unfitted: list[tuple[float, OnOffDataset]] = []
         self._fitted: OnOffDataset | None = None
         self._spectrum: EarlierSpectrum | None = None
 
@@ -83,31 +86,45 @@ class EarlierData(Struct, dict=True):
         if self.settled is not None and known > MEMORY:
             self.settled = self.settled.faded(MEMORY / known)
         self.settled = extended(self.settled, older).compacted(1)
-        if self.spectrum is not None:
-            if len(self.shapes) >= MOST_SHAPES:  # Long stretches need an early shape, but few do.
-                del self.shapes[1 : MOST_SHAPES // 2 : 2]
-            self.shapes.append((older.stop, self.spectrum.shape))
+        self._unfitted.append((older.stop, self.settled))
+        if len(self.shapes) + len(self._unfitted) > MOST_SHAPES:
+            self.fit_shapes()
+        if len(self.shapes) > MOST_SHAPES:  # Long stretches need an early shape, but few do.
+            del self.shapes[1 : MOST_SHAPES // 2 : 2]
+
+    def fit_shapes(self, until: float = math.inf) -> None:
+        """Complete `shapes` up to the last whose data ended by this time."""
+        while self._unfitted and min(stop for stop, _ in self._unfitted) <= until:
+            stop, dataset = self._unfitted.pop(0)
+            if (spectrum := self._spectrum_of(dataset)) is not None:
+                self.shapes.append((stop, spectrum.shape))
 
     @property
     def spectrum(self) -> EarlierSpectrum | None:
         """Of the settled data, if they show the source."""
-        if self._fitted is not self.settled:
-            self._fitted, self._spectrum = self.settled, None
-            if self.settled is not None and self.settled.signal_to_noise >= MIN_SIGNAL_TO_NOISE:
-                self._spectrum = EarlierSpectrum.of(self.settled)
-        return self._spectrum
+        self.fit_shapes()
+        return self._spectrum_of(self.settled)
 
     def shape_before(self, time: float) -> Shape | None:
         """The latest that rests on no later data, with errors that allow for a change since."""
+        self.fit_shapes(time)
         for stop, shape in reversed(self.shapes):
             if stop <= time:
                 return shape.widened(*(SAME_NIGHT if time - stop < NIGHT_GAP else OTHER_NIGHT))
         return None
 
     def disown(self, start: float, stop: float) -> None:
+        self.fit_shapes()
         self.settled, self.settling, self.newest = (
             None if data is None or data.overlaps(start, stop) else data
             for data in (self.settled, self.settling, self.newest)
         )
         if self.settled is None:
             self.shapes = [(end, shape) for end, shape in self.shapes if end <= start]
+
+    def _spectrum_of(self, dataset: OnOffDataset | None) -> EarlierSpectrum | None:
+        if self._fitted is not dataset:
+            self._fitted, self._spectrum = dataset, None
+            if dataset is not None and dataset.signal_to_noise >= MIN_SIGNAL_TO_NOISE:
+                self._spectrum = EarlierSpectrum.of(dataset)
+        return self._spectrum

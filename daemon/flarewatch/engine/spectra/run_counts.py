@@ -57,6 +57,7 @@ def _stretch(parts: Sequence[OnOffDataset]) -> _Stretch:
     cell = np.clip(CELL_EDGES.searchsorted(response.cell_energy) - 1, 0, CELLS - 1)
     merging = (cell == np.arange(CELLS)[:, None]).astype(float)
     matrix = merging.dot(response.matrix)
+    counts = np.concatenate([part.counts for part in parts]).dot(merging.T).astype("<f4")
     area = matrix.sum(axis=0)
     return _Stretch(
         area.astype("<f4").tobytes(),
@@ -69,9 +70,9 @@ def _stretch(parts: Sequence[OnOffDataset]) -> _Stretch:
                 float(part.cosmic_rays / whole.cosmic_rays * whole.livetime),
                 float(part.n_off),
                 float(part.background_variance),
-                part.counts.dot(merging.T).astype("<f4").tobytes(),
+                on_off.tobytes(),
             )
-            for part in parts
+            for part, on_off in zip(parts, counts.reshape(len(parts), -1), strict=True)
         ],
     )
 

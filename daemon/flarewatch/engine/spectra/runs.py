@@ -22,7 +22,8 @@ class PackedDataset(Struct, frozen=True):
 
     @classmethod
     def of(cls, dataset: OnOffDataset) -> PackedDataset:
-        counts = zlib.compress(dataset.counts.astype("<f8").tobytes(), 1)
+        packer = zlib.compressobj(1, wbits=9, memLevel=3)  # The usual tables take 256 kB to clear.
+        counts = packer.compress(dataset.counts.astype("<f8").tobytes()) + packer.flush()
         return cls(structs.replace(dataset, counts=_NO_COUNTS), counts)
 
     def unpacked(self) -> OnOffDataset:

@@ -37,7 +37,7 @@ PROVEN_AT, MEASURED_AT = 3600.0, 3.6e6
 """Seconds between false alarms. The head starts and slacks were measured at the default. Towards
 looser settings they fade out, since there one explanation's failure may be all that it takes."""
 
-STIRRING = 1000.0  # live seconds of evidence from which a change may have begun
+POSSIBLE_ONSET = 1000.0  # live seconds of evidence from which a change may have begun
 
 
 class ShapeChange(NamedTuple):
@@ -105,12 +105,11 @@ class ShapeTest(Struct, dict=True):
     def update(
         self,
         piece: OnOffDataset,
-        earlier: EarlierSpectrum | None,
+        earlier: EarlierSpectrum,
+        reference: ReferenceSpectrum,
         given: Assumptions,
         sky_allowance: float,
     ) -> ShapeChange | None:
-        if earlier is None or (reference := given.reference) is None:
-            return None
         terms = (
             earlier,
             piece.conditions,
@@ -131,7 +130,7 @@ class ShapeTest(Struct, dict=True):
         self.dimming, evidence, likeliest = hardening.advance(
             self.statistic, self.dimming, gains, allowances, livetime, threshold
         )
-        self.since = extended(self.since, piece) if evidence > STIRRING else None
+        self.since = extended(self.since, piece) if evidence > POSSIBLE_ONSET else None
         if evidence < threshold:
             return None
         since = self.since or piece

@@ -57,7 +57,9 @@ class Spectra(Struct, dict=True):
         self, piece: OnOffDataset, given: Assumptions, sky_allowance: float = 1.0
     ) -> ShapeChange | None:
         """Whether, with this slice, the spectrum has hardened beyond the tolerated level."""
-        return self.test.update(piece, self.earlier.spectrum, given, sky_allowance)
+        if given.reference is None or (earlier := self.earlier.spectrum) is None:
+            return None
+        return self.test.update(piece, earlier, given.reference, given, sky_allowance)
 
     def measure(self, dataset: OnOffDataset, given: Assumptions) -> Measurement:
         return _measurement(dataset, given, self._prior(dataset, given))
@@ -179,7 +181,7 @@ class Spectra(Struct, dict=True):
         return min(filter(None, shapes), key=lambda shape: shape.index_error, default=None)
 
     def _test_fields(self, measurement: Measurement, given: Assumptions) -> dict[str, Any]:
-        if self.earlier.spectrum is None or given.reference is None:
+        if given.reference is None or self.earlier.spectrum is None:
             return {}
         return self.test.fields(measurement.dataset, given)
 

@@ -55,6 +55,7 @@ class State(Stored):
 
 
 def save(spectra: Spectra, codec: Codec) -> State:
+    spectra.earlier.fit_shapes()
     return copy_as(State, spectra, test=codec.disposable(SHAPE_TEST, spectra.test))
 
 
