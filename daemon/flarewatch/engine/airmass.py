@@ -23,7 +23,8 @@ def unfollowed(conditions: Conditions, zenith: float | None) -> float:
     if model is None or model.zenith_range is None:
         return log_airmass(zenith)
     low, high = model.zenith_range
-    return log_airmass(zenith) - log_airmass(min(max(zenith, low), high))
+    nearest = min(max(zenith, low), high)
+    return 0.0 if nearest == zenith else log_airmass(zenith) - log_airmass(nearest)
 
 
 def allowance(change: float) -> float:

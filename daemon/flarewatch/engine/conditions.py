@@ -1,5 +1,7 @@
 """The response in force, under a name that survives a restart."""
 
+from functools import cached_property, lru_cache
+
 from csea import grid
 from csea.arrays import Floats, Mask
 from csea.model import Model
@@ -41,9 +43,10 @@ class Conditions:
     def __hash__(self) -> int:
         return hash(self.name)
 
-    @classmethod
-    def of_model(cls, model: Model, zenith: float | None) -> Conditions:
-        return cls(f"{model.id} at {zenith}", model.response(zenith), model, zenith)
+    @staticmethod
+    @lru_cache(maxsize=512)  # All streams share them.
+    def of_model(model: Model, zenith: float | None) -> Conditions:
+        return Conditions(f"{model.id} at {zenith}", model.response(zenith), model, zenith)
 
     @classmethod
     def of_field(cls, field: FieldResponse) -> Conditions:
@@ -58,7 +61,7 @@ class Conditions:
         zenith = round(zenith / ZENITH_STEP) * ZENITH_STEP
         return self if zenith == self.zenith else self.of_model(self.model, zenith)
 
-    @property
+    @cached_property
     def outside_training(self) -> bool:
         if self.model is None or self.model.zenith_range is None or self.zenith is None:
             return False

@@ -9,13 +9,14 @@ a slice that is marked as late.
 from dataclasses import dataclass
 from typing import Protocol
 
+from msgspec import Struct
+
 from csea.arrays import Floats, Integers, Mask
 from flarewatch.data.messages import RunStart
 from flarewatch.engine.dataset import OnOffDataset
 
 
-@dataclass(frozen=True, eq=False)
-class ImageSample:
+class ImageSample(Struct, frozen=True, eq=False):
     """What a slice tells of its events' image parameters.
 
     Attributes:
@@ -28,8 +29,7 @@ class ImageSample:
     of_background: Floats | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class SkyEvents:
+class SkyEvents(Struct, frozen=True, eq=False):
     """A slice's events with their directions, in time order. They have passed the gamma cut.
 
     Attributes:

@@ -26,6 +26,7 @@ class Observation(Struct):
         opened: Whether the later stages know of it.
         not_live: Seconds, by cause.
         notes: Anything else that its record should say.
+        borrows: Whether its events lie outside any run, and take the settings of one.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Observation(Struct):
     has_livetime: bool = False
     not_live: dict[str, float] = {}
     notes: list[str] = []
+    borrows: bool = False
 
     def good_seconds(self, start: float, stop: float) -> float:
         """Those outside the announced gaps."""
@@ -100,7 +102,7 @@ class Observations(Struct):
 
     def run_at(self, time: float) -> Observation | None:
         """Of the runs that hold this time, the one that starts last. It may be closed."""
-        runs = (run for run in (*self.open_runs, *self.closed) if run.holds(time))
+        runs = [run for run in (*self.open_runs, *self.closed) if run.holds(time)]
         return max(runs, key=lambda run: (run.start, run.name in self.open), default=None)
 
     def lender_at(self, time: float) -> Observation | None:
@@ -126,7 +128,7 @@ class Observations(Struct):
         observation = self._new(time)
         if (lender := self.lender_at(time)) is not None:
             observation.alpha, observation.conditions = lender.alpha, lender.conditions
-            observation.live_fraction = lender.live_fraction
+            observation.live_fraction, observation.borrows = lender.live_fraction, True
             observation.notes = [
                 f"no run was announced: the settings are those of run {lender.run}"
             ]
@@ -172,5 +174,5 @@ class Observations(Struct):
 
 _SETTINGS = (
     *("stop", "run", "live_fraction", "alpha", "conditions", "gaps", "unusable", "announcement"),
-    "notes",
+    *("notes", "borrows"),
 )

@@ -1,10 +1,13 @@
 """The latest events, by which one that is sent again is known."""
 
+import math
+
 import numpy as np
 from msgspec import Struct, field
 
 from csea.arrays import Floats, Integers, Mask
 from flarewatch.data.messages import Events
+from flarewatch.engine.intake.loops import disorder, thin_out
 
 REMEMBERED = 512
 """At least so many events are kept, which on a faint stream reach back for hours."""
@@ -15,8 +18,8 @@ MAX_REMEMBERED = 5_000_000
 def event_keys(events: Events) -> Integers:
     """Each event's id or, as a negative number, a hash of its time, region and first value."""
     ids = events.event_id
-    if ids is not None and ids.min() >= 0:
-        return ids.astype(np.int64, copy=False)
+    if ids is not None and ids[ids.argmin()] >= 0:
+        return ids.astype(np.int64)
     value = next(iter(events.features.values()), None) if events.energy is None else events.energy
     keys = _bits(events.time) * 0x5851F42D4C957F2D + events.on
     if value is not None:
@@ -47,9 +50,9 @@ class RecentEvents(Struct):
 
     def all_new(self, times: Floats, keys: Integers) -> bool:
         """A quick sufficient test, for a batch in time order."""
-        if times[0] < self.newest:
+        if times.item(0) < self.newest:
             return False
-        if keys[0] > self.highest_key and not np.count_nonzero(keys[1:] <= keys[:-1]):
+        if keys.item(0) > self.highest_key and not any(disorder(keys)):
             return True
         return bool(keys.max() < 0)
 
@@ -75,8 +78,8 @@ class RecentEvents(Struct):
         self.keys.append(keys)
         self.bins.append(bins)
         self.size += len(times)
-        self.newest = max(self.newest, times.item(-1) if in_order else float(times.max()))
-        self.highest_key = max(self.highest_key, keys.item(-1) if in_order else int(keys.max()))
+        self.newest = max(self.newest, times.item(-1 if in_order else times.argmax()))
+        self.highest_key = max(self.highest_key, keys.item(-1 if in_order else keys.argmax()))
 
     def joined(self) -> tuple[Floats, Integers, Integers]:
         if len(self.times) > 1:
@@ -84,17 +87,18 @@ class RecentEvents(Struct):
             self.bins = [np.concatenate(self.bins, dtype=np.int16)]
         return self.times[0], self.keys[0], self.bins[0]
 
-    def trim(self, start: float, stop: float) -> Floats:
-        """Keep the latest events, and those with ids in this span. Returns the others' times."""
+    def trim(self, start: float, stop: float) -> list[tuple[float, float]]:
+        """Keep the latest events, and those with ids in this span. Returns the others' spans."""
         times, keys, _ = self.joined()
         keep = (keys >= 0) & (times >= start) & (times < stop)
         keep[-REMEMBERED:] = True
-        self.keep(keep)
+        forgotten = self.keep(keep, stop)
         self.trim_at = self.size + max(REMEMBERED, self.size // 4)
-        return times[~keep]
+        return forgotten
 
-    def keep(self, rows: Mask) -> None:
-        times, keys, bins = self.joined()
-        times, keys, bins = times[rows], keys[rows], bins[rows]
-        self.times, self.keys, self.bins, self.size = [times], [keys], [bins], len(times)
-        self.newest, self.highest_key = float(times.max(initial=0)), int(keys.max(initial=-1))
+    def keep(self, rows: Mask, split: float = math.inf) -> list[tuple[float, float]]:
+        """Returns the spans of the other events, before `split` and from then on."""
+        columns = self.joined()
+        self.size, self.newest, self.highest_key, *spans = thin_out(*columns, rows, split)
+        self.times, self.keys, self.bins = ([column[: self.size].copy()] for column in columns)
+        return [(first, last) for first, last in spans if first <= last]

@@ -1,6 +1,7 @@
 """Select and score: which events count, and in which cell."""
 
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 import numpy as np
 
@@ -22,6 +23,10 @@ CUTS = (
     "outside the safe energy range",
 )
 """Why an event can be left out. It is counted under the first reason that applies."""
+
+REPEATED = -1  # the bin of an event that has been counted before
+
+_NONE = np.zeros(0, dtype=bool)
 
 
 def conditions_for(events: Events, context: Context, of_run: Conditions | None) -> Conditions:
@@ -49,21 +54,30 @@ class Scored:
     """A batch of events, each with the bin in which it is counted.
 
     Attributes:
-        on: False for all events with directions, whose regions are cut later.
-        cell: After the conditions' own cells come the `CUTS`.
-        bin: The cell, plus the number of cells and cuts for an event that is not ON.
-        outside: The events beyond the training's feature ranges, if a model scored them.
-        implausible: Those whose energy looks like GeV; None if there are none.
-        millidegrees: The zenith angle plus one, or 0 where that is unknown or the event is cut.
+        bin: The cell, plus the number of cells and cuts for an event that is not ON. After the
+            conditions' own cells come the `CUTS`. Events with directions count as OFF.
+        zenith: Empty if the events have none.
+        outside: The events beyond the training's feature ranges; empty unless a model scored them.
+        implausible: Those whose energy looks like GeV; empty if a model scored them.
+        columns: What is kept of single events, as in `SkyEvents` or else in `EventsCounted`.
+        passed: Room for the rows of one slice.
     """
 
     def __init__(
-        self, events: Events, conditions: Conditions, observation: Observation, min_gammaness: float
+        self,
+        events: Events,
+        conditions: Conditions,
+        observation: Observation,
+        min_gammaness: float,
+        keep_events: bool,
     ) -> None:
-        self.events, self.conditions = events, conditions
-        self.n_cells = len(conditions.usable)
-        self.outside: Mask | None = None
-        self.implausible: Mask | None = None
+        self.events, self.conditions, self.n_cells = events, conditions, len(conditions.usable)
+        self.zenith = np.array(() if events.zenith is None else events.zenith, float)
+        self.passed = np.empty(len(events.time), np.int64)
+        self.outside: Mask = _NONE
+        self.implausible: Mask = _NONE
+        self.has_images = events.zenith is not None or conditions.model is not None
+
         failed: dict[str, Mask] = {}
         if observation.unusable is not None:
             failed["unusable run"] = np.ones(len(events), dtype=bool)
@@ -71,40 +85,27 @@ class Scored:
             failed["outside the good times"] = observation.in_gap(events.time)
         if events.gammaness is not None:
             failed["gamma cut"] = events.gammaness < min_gammaness
-        self.cell = self._by_energy() if conditions.model is None else self._by_model(failed)
+        cell = self._by_energy() if conditions.model is None else self._by_model(failed)
         for reason, rows in reversed(failed.items()):
-            self.cell[rows] = self._cut(reason)
-        self.on = events.on if events.ra is None else np.zeros(len(events), dtype=bool)
-        self.bin = np.where(self.on, self.cell, self.cell + self.n_cells + len(CUTS))
-        self.counted = self.cell < self.n_cells
-        self.millidegrees: Integers | None = None
-        if (zenith := events.zenith) is not None:
-            known = self.counted & (zenith >= 0) & (zenith < 90)
-            self.millidegrees = (np.where(known, zenith, 0) * 1000.0).astype(np.int64) + known
+            cell[rows] = self._cut(reason)
+        as_off = cell + (self.n_cells + len(CUTS))
+        self.bin = np.where(events.on, cell, as_off) if events.ra is None else as_off
+
+        self.columns = self._columns(cell) if keep_events or events.ra is not None else None
 
     @cached_property
-    def all_counted(self) -> bool:
-        return bool(self.counted.all())
+    def features(self) -> Floats:
+        """One row for each of the model's, in its order."""
+        assert self.conditions.model is not None
+        return np.array([self.events.features[name] for name in self.conditions.model.features])
 
-    @cached_property
-    def background(self) -> Mask:
-        return self.counted & ~self.on
-
-    @cached_property
-    def features(self) -> list[Floats]:
-        """The model's, in its order."""
-        model = self.conditions.model
-        return [] if model is None else [self.events.features[name] for name in model.features]
-
-    @cached_property
-    def columns(self) -> Floats:
-        """What is kept of single events, as in `SkyEvents` or else in `EventsCounted`."""
+    def _columns(self, cell: Integers) -> Floats:
         events, energy = self.events, self.events.energy
         if events.ra is None or events.dec is None:
-            return np.array([events.time, self.on, self.cell], float)
+            return np.array([events.time, events.on, cell], float)
         if self.conditions.model is not None or energy is None:
-            energy = 10 ** self.conditions.response.cell_energy.take(self.cell, mode="clip")
-        return np.array([events.time, events.ra, events.dec, energy, self.cell], float)
+            energy = 10 ** self.conditions.response.cell_energy.take(cell, mode="clip")
+        return np.array([events.time, events.ra, events.dec, energy, cell], float)
 
     def _cut(self, reason: str) -> int:
         return self.n_cells + CUTS.index(reason)
@@ -112,20 +113,15 @@ class Scored:
     def _by_model(self, failed: dict[str, Mask]) -> Integers:
         events, model = self.events, self.conditions.model
         assert model is not None
-        left_out = np.any(list(failed.values()), axis=0)
-        rows = np.flatnonzero(~left_out) if left_out.any() else slice(None)
-        chosen = events[rows]
-        scores = model.score(chosen.features, chosen.zenith)
-        cell, self.outside = np.zeros(len(events), np.intp), np.zeros(len(events), dtype=bool)
-        cell[rows] = np.where(scores.cell < 0, self._cut("unusable feature"), scores.cell)
-        self.outside[rows] = scores.outside & (scores.cell >= 0)
+        chosen = ~reduce(or_, failed.values()) if failed else None
+        cell, self.outside, _, _ = model.score(events.features, events.zenith, chosen)
+        cell[cell < 0] = self._cut("unusable feature")
         return cell
 
     def _by_energy(self) -> Integers:
         energy = self.events.energy
         assert energy is not None
-        if (implausible := energy > IMPLAUSIBLE_MEDIAN_ENERGY).any():
-            self.implausible = implausible
+        self.implausible = energy > IMPLAUSIBLE_MEDIAN_ENERGY
         edges = grid.EDGES if self.conditions == AT_FACE_VALUE else CELL_EDGES
         with np.errstate(all="ignore"):
             position = (np.log10(energy, dtype=float) - edges[0]) / (edges[1] - edges[0])

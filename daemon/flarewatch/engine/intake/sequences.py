@@ -54,7 +54,8 @@ class Sequences(Struct):
 
     def find(self, time: float) -> EventSequence | None:
         """The sequence that an event follows, if any. Its time is not covered."""
-        for latest in self.open[-1:]:
+        if self.open:
+            latest = self.open[-1]
             reach = max(latest.due, latest.front + NEAR * latest.confirmed)
             if latest.sliced_until <= time < min(reach, self.end_of(latest)):
                 return latest
@@ -82,7 +83,7 @@ class Sequences(Struct):
         vouched = self.slicer.coverage.gap_around(time)[0]
         if observation.run is not None:
             vouched = max(vouched, min(observation.until, time) if observation.opened else time)
-        sequence.confirmed = time - vouched <= NEAR and not observation.notes
+        sequence.confirmed = time - vouched <= NEAR and not observation.borrows
         return sequence
 
     def advance(self, sequence: EventSequence, region: int, time: float) -> EventSequence:
@@ -103,7 +104,8 @@ class Sequences(Struct):
         self.slice_until(sequence, time - slicer.delays.lateness(lateness), time)
         if self.recent.size >= self.recent.trim_at:
             kept_from = sequence.sliced_until - slicer.delays.lateness(lateness)
-            self._forget_events(kept_from, time + NEAR)
+            for first, last in self.recent.trim(kept_from, time + NEAR):
+                slicer.coverage.forget_events(first, last)
         return sequence
 
     def confirm(self, later: EventSequence) -> EventSequence:
@@ -137,9 +139,8 @@ class Sequences(Struct):
                 continue
             observation = self.observation(sequence)
             near = self.now is not None and abs(sequence.front - self.now) <= LONGEST_SILENCE
-            between_runs = observation.run is None and observation.notes
             company = earlier_than is None and sequence.n_open > 1
-            if observation.run is not None or ((near or company) and not between_runs):
+            if observation.run is not None or ((near or company) and not observation.borrows):
                 self.now = self.confirm(sequence).front
 
     def slice_until(
@@ -270,13 +271,7 @@ class Sequences(Struct):
 
     def _near_a_run(self, sequence: EventSequence) -> bool:
         observation, now = self.observation(sequence), self.now or math.inf
-        return bool(observation.notes) and abs(sequence.front - now) < LONGEST_WAIT
-
-    def _forget_events(self, start: float, stop: float) -> None:
-        forgotten = self.recent.trim(start, stop)
-        for part in (forgotten[forgotten < stop], forgotten[forgotten >= stop]):
-            if len(part):
-                self.slicer.coverage.forget_events(float(part.min()), float(part.max()))
+        return observation.borrows and abs(sequence.front - now) < LONGEST_WAIT
 
     def _remove(self, sequence: EventSequence) -> None:
         self.open = [other for other in self.open if other is not sequence]

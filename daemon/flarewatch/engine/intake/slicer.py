@@ -1,11 +1,13 @@
 """The slicer: it closes a sequence's slices, and hands on those that were live."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from msgspec import Struct, field
 
 from csea.arrays import Integers
+from flarewatch.config.windows import Windows
 from flarewatch.engine import steps
 from flarewatch.engine.conditions import Conditions
 from flarewatch.engine.context import Context
@@ -21,7 +23,6 @@ from flarewatch.engine.intake.livetime import (
 )
 from flarewatch.engine.intake.observation import LONGEST_SILENCE, Observation, Observations
 from flarewatch.engine.intake.recent import RecentEvents
-from flarewatch.engine.intake.selection import CUTS
 from flarewatch.engine.intake.sequence import EventSequence
 from flarewatch.engine.intake.slices import OFF, OpenSlice, SliceGrid
 from flarewatch.engine.intake.watermark import Delays
@@ -31,6 +32,16 @@ FINE_START = 30.0
 when the telescope arrives needs only a few seconds of such events, and should not wait for more."""
 
 MODEL_NOT_APPLIED = "the model was not applied: the events lack its features"
+
+
+@lru_cache(maxsize=8)
+def _grid_for(windows: Windows) -> SliceGrid:
+    return SliceGrid(windows.slice_length)
+
+
+@lru_cache(maxsize=256)
+def _grid_of_run(grid: SliceGrid, start: float) -> SliceGrid:
+    return SliceGrid(grid.length, grid.start(start + FINE_START))
 
 
 class Slicer(Struct, dict=True):
@@ -56,7 +67,7 @@ class Slicer(Struct, dict=True):
 
     def begin(self, context: Context) -> list[steps.Step]:
         """Returns the list to which the following calls add their steps."""
-        self.context, self.grid = context, SliceGrid(context.analysis.windows.slice_length)
+        self.context, self.grid = context, _grid_for(context.analysis.windows)
         self.steps: list[steps.Step] = []
         return self.steps
 
@@ -64,7 +75,7 @@ class Slicer(Struct, dict=True):
         if sequence.directions:
             observation = self.observations.open[sequence.observation]
             if observation.run is not None:
-                return SliceGrid(self.grid.length, self.grid.start(observation.start + FINE_START))
+                return _grid_of_run(self.grid, observation.start)
         return self.grid
 
     def open(self, observation: Observation) -> None:
@@ -270,8 +281,8 @@ class Slicer(Struct, dict=True):
 
     def _book_cuts(self, piece: OpenSlice) -> int:
         """Count the slice's events that failed a cut, and return the number of the others."""
-        cut = piece.cut
-        if left_out := sum(cut):
-            for reason, count in zip(CUTS, cut, strict=True):
-                self.dropped.add(reason, count)
-        return sum(piece.seen) - left_out
+        passed = sum(piece.seen)
+        for reason, count in piece.cut.items():
+            self.dropped.add(reason, count)
+            passed -= count
+        return passed

@@ -1,7 +1,6 @@
 """A slice that is still taking events. Its sums are whole numbers, so batching cannot matter."""
 
 import math
-from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,13 @@ from msgspec import Struct, field
 
 from csea.arrays import Floats, Integers
 from flarewatch.engine.conditions import Conditions
+from flarewatch.engine.intake.loops import count_events, disorder, sum_images
 from flarewatch.engine.intake.selection import CUTS, Scored
 from flarewatch.engine.steps import EventsCounted, ImageSample, SkyEvents
 
 SAMPLED_IMAGES = 8
 ON, OFF = 0, 1
 _NO_SKY = np.zeros((5, 0))
-
-Rows = slice | Integers
 
 
 class SliceGrid(NamedTuple):
@@ -25,11 +23,16 @@ class SliceGrid(NamedTuple):
     length: int
     fine_until: float = 0.0
 
+    def span(self, time: float) -> tuple[int, int]:
+        length = 1 if time < self.fine_until else self.length
+        start = int(time // length) * length
+        return start, start + length
+
     def start(self, time: float) -> int:
-        return int(time if time < self.fine_until else time // self.length * self.length)
+        return self.span(time)[0]
 
     def stop(self, time: float) -> int:
-        return self.start(time) + (1 if time < self.fine_until else self.length)
+        return self.span(time)[1]
 
 
 class OpenSlice(Struct):
@@ -64,41 +67,38 @@ class OpenSlice(Struct):
         return self.counts[:, : -len(CUTS)]
 
     @property
-    def cut(self) -> list[int]:
-        """The events left out, by their reason in `CUTS`."""
-        return list(map(add, *self.counts[:, -len(CUTS) :].tolist(), strict=True))
+    def cut(self) -> dict[str, int]:
+        """The events left out, by reason."""
+        on, off = self.counts[:, -len(CUTS) :].tolist()
+        if not any(on + off):
+            return {}
+        return {reason: on[i] + off[i] for i, reason in enumerate(CUTS) if on[i] or off[i]}
 
     @property
     def zenith(self) -> float | None:
         return self.zenith_millidegrees / self.n_zenith / 1000 if self.n_zenith else None
 
-    def add(self, scored: Scored, rows: Rows, keep_events: bool) -> None:
-        """Count these rows of a batch. A range of rows is in time order."""
-        counts, time = self.counts, scored.events.time[rows]
-        counts += np.bincount(scored.bin[rows], minlength=counts.size).reshape(2, -1)
-        # For the few events of a slice, searching bytes is many times faster than numpy.
-        if isinstance(rows, slice):
-            regions = scored.on[rows].tobytes()
-        else:
-            time, regions = np.sort(time), scored.on[rows[time.argsort()]].tobytes()
-        for region, byte in (ON, True), (OFF, False):
-            if (first := regions.find(byte)) >= 0:
-                self.seen[region] += regions.count(byte)
-                self.first[region] = min(self.first[region], time.item(first))
-                self.last[region] = max(self.last[region], time.item(regions.rfind(byte)))
-        if scored.implausible is not None:
-            self.implausible += int(np.count_nonzero(scored.implausible[rows]))
-        if scored.millidegrees is not None:
-            n = int(np.count_nonzero(millidegrees := scored.millidegrees[rows]))
-            self.zenith_millidegrees += int(np.add.reduce(millidegrees)) - n
-            self.n_zenith += n
-        if scored.outside is not None:
-            self.n_outside += scored.outside[rows].tobytes().count(True)
-            if False in regions:
-                self._add_images(scored, rows)
-        if keep_events or scored.events.ra is not None:
-            columns = scored.columns[:, rows]
-            self.kept.append(columns if scored.all_counted else columns[:, scored.counted[rows]])
+    def add(self, time: Floats, scored: Scored, row: int, end: int, start: int, stop: int) -> float:
+        """Count a batch's rows from `row` to `end` that lie in this slice, from `start` to `stop`.
+
+        Returns the earliest time of the later ones.
+        """
+        events = time, scored.bin, scored.implausible
+        on, off, n_passed, implausible, following = count_events(
+            self.counts, scored.n_cells, *events, row, end, start, stop, scored.passed
+        )
+        for region, (n, first, last) in (ON, on), (OFF, off):
+            if n:
+                self.seen[region] += n
+                self.first[region] = min(self.first[region], first)
+                self.last[region] = max(self.last[region], last)
+        self.implausible += implausible
+        rows = scored.passed[:n_passed]
+        if scored.columns is not None:
+            self.kept.append(scored.columns.take(rows, axis=1))
+        if scored.has_images:
+            self._add_images(scored, rows)
+        return following
 
     def images(self) -> ImageSample:
         of_background = np.array(self.of_background, float) if self.of_background else None
@@ -106,37 +106,21 @@ class OpenSlice(Struct):
 
     def sky_events(self) -> SkyEvents:
         columns = self.kept[0] if len(self.kept) == 1 else np.hstack([_NO_SKY, *self.kept])
-        if np.count_nonzero(columns[0, 1:] <= columns[0, :-1]):
+        if any(disorder(columns[0])):
             columns = columns.take(np.lexsort(columns[::-1]), axis=1)
-        time, ra, dec, energy, cell = columns
-        return SkyEvents(time, ra, dec, energy, cell.astype(np.intp))
+        return SkyEvents(columns[0], columns[1], columns[2], columns[3], columns[4].astype(np.intp))
 
     def counted_events(self) -> EventsCounted:
         time, on, cell = np.concatenate(self.kept, axis=1)
         return EventsCounted(time, on.astype(bool), cell.astype(np.intp))
 
-    def _add_images(self, scored: Scored, rows: Rows) -> None:
-        wanted, at = scored.background[rows].tobytes(), -1
-        while len(self.of_background) < SAMPLED_IMAGES and (at := wanted.find(True, at + 1)) >= 0:
-            row = rows.start + at if isinstance(rows, slice) else rows[at]
-            self.of_background.append([column.item(row) for column in scored.features])
-
-
-def add_to_slices(
-    slices: dict[int, OpenSlice], scored: Scored, rows: Rows, grid: SliceGrid, keep_events: bool
-) -> list[OpenSlice]:
-    """Count these rows in the slices of their times, and return those. The keys are starts."""
-    time = scored.events.time[rows]
-    start = grid.start(time.item(0))
-    if isinstance(rows, slice) and time.item(-1) < grid.stop(start):
-        parts: list[tuple[int, Rows]] = [(start, rows)]
-    else:
-        index = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
-        length = np.where(time < grid.fine_until, 1, grid.length)
-        starts = (time // length * length).astype(np.int64)
-        parts = [(start, index[starts == start]) for start in np.unique(starts).tolist()]
-    for start, part in parts:
-        if start not in slices:
-            slices[start] = OpenSlice.empty(scored.conditions)
-        slices[start].add(scored, part, keep_events)
-    return [slices[start] for start, _ in parts]
+    def _add_images(self, scored: Scored, rows: Integers) -> None:
+        width, wanted = self.counts.shape[1], SAMPLED_IMAGES - len(self.of_background)
+        millidegrees, n_zenith, n_outside, n_sampled = sum_images(
+            rows, scored.zenith, scored.outside, scored.bin, width, wanted
+        )
+        self.zenith_millidegrees += millidegrees
+        self.n_zenith += n_zenith
+        self.n_outside += n_outside
+        if n_sampled:
+            self.of_background += scored.features.take(rows[:n_sampled], axis=1).T.tolist()

@@ -9,16 +9,16 @@ import math
 import numpy as np
 from msgspec import Struct, field
 
-from flarewatch.data.messages import EARLIEST_TIME, LATEST_TIME, Events
-from flarewatch.engine.conditions import Conditions
-from flarewatch.engine.intake.batch import Batch
+from flarewatch.data.messages import Events
+from flarewatch.engine.intake.batch import Batch, placeable
 from flarewatch.engine.intake.coverage import Interval
+from flarewatch.engine.intake.loops import end_of_stretch
 from flarewatch.engine.intake.observation import Observation
-from flarewatch.engine.intake.selection import Scored
+from flarewatch.engine.intake.selection import CUTS, REPEATED, Scored
 from flarewatch.engine.intake.sequence import NEAR, EventSequence
 from flarewatch.engine.intake.sequences import Sequences
 from flarewatch.engine.intake.slicer import Slicer
-from flarewatch.engine.intake.slices import OFF, ON, OpenSlice, Rows, add_to_slices
+from flarewatch.engine.intake.slices import OFF, ON, OpenSlice
 from flarewatch.engine.intake.watermark import LONGEST_WAIT
 
 TICK_SPACING = 1.3  # the most by which a silence exceeds the last tick's
@@ -48,15 +48,7 @@ class Sorter(Struct):
         slicer = self.slicer
         for reason, count in events.dropped.items():
             slicer.dropped.add(reason, count)
-        possible = (events.time >= EARLIEST_TIME) & (events.time < LATEST_TIME)
-        slicer.dropped.add("impossible time", len(events) - np.count_nonzero(possible))
-        if events.ra is not None and events.dec is not None:
-            # Without its pointing the telescope is blind, so these are no sign of live time.
-            placed = np.isfinite(events.ra) & (np.abs(events.dec) <= 90)
-            slicer.dropped.add("no direction", np.count_nonzero(possible & ~placed))
-            possible &= placed
-        if not possible.all():
-            events = events[possible]
+        events = placeable(events, slicer.dropped)
         if not len(events):
             return
         idle, self.idle = self.idle, 0.0
@@ -65,10 +57,9 @@ class Sorter(Struct):
             ahead = float(events.time[0]) - (self.sequences.now or math.inf)
             if -NEAR < ahead < idle - slicer.context.analysis.windows.lateness:
                 slicer.delays.note_silence(idle)
-        cut = slicer.context.analysis.selection.min_gammaness
-        batch, row = Batch(events, self.sequences.recent, cut, keep_events), 0
-        while row < len(events):
-            time = events.time.item(row)
+        batch, row = Batch(events, self.sequences.recent, slicer.context, keep_events), 0
+        while row < len(batch.time):
+            time = batch.time.item(row)
             if (interval := slicer.coverage.at(time)) is None:
                 row = self._take_timely(batch, row, time, 0.0 if row else idle)
             else:
@@ -79,11 +70,11 @@ class Sorter(Struct):
         sequences, slicer = self.sequences, self.slicer
         sequence = sequences.find(time)
         if sequence is None:
-            conditions = batch.conditions(slicer.context, slicer.observations.conditions_at(time))
+            conditions = batch.conditions(slicer.observations.conditions_at(time))
             sequence = sequences.begin(time, conditions, batch.directions)
             # A jump is true if the wall clock has made it too. Ticks tell that only roughly.
             ahead = time - (sequences.now or math.inf)
-            if NEAR < ahead < TICK_SPACING * idle and not sequences.observation(sequence).notes:
+            if NEAR < ahead < TICK_SPACING * idle and not sequences.observation(sequence).borrows:
                 sequence = sequences.confirm(sequence)
         if sequence.alone_since == math.inf:
             sequence.alone_since = time
@@ -91,13 +82,10 @@ class Sorter(Struct):
             region = ON if batch.events.on[row] and not batch.directions else OFF
             sequence = sequences.advance(sequence, region, time)
         stop = min(sequence.due, sequences.end_of(sequence))
-        end = batch.end_of_stretch(row, sequence.sliced_until, stop)
+        end = end_of_stretch(batch.time, row, float(sequence.sliced_until), float(stop))
         observation = sequences.observation(sequence)
-        if self._is_like(batch, sequence.conditions, sequence.directions, observation):
-            scored = batch.scored(sequence.conditions, observation)
-            self._count(batch, scored, row, end, sequence, sequence.open)
-        else:
-            slicer.dropped.add("not like the stream's other events", end - row)
+        scored = batch.scored(sequence.conditions, sequence.directions, observation)
+        self._count(batch, scored, row, end, sequence, sequence.open)
         if sequence.confirmed:
             sequence.overtaken, sequences.now = 0.0, sequence.front
         self.previous = self.unmatched_since = batch.time.item(end - 1)
@@ -118,7 +106,7 @@ class Sorter(Struct):
         stop = min(slicer.grid.stop(time), interval.stop)
         if time <= marker + MARKER_MISSED:
             stop = min(stop, math.nextafter(marker + MARKER_MISSED, math.inf))
-        end = batch.end_of_stretch(row, start, stop)
+        end = end_of_stretch(batch.time, row, float(start), float(stop))
         if (batch.time[row:end] == marker).any():
             self.unmatched_since = marker
         self.previous = batch.time.item(end - 1)
@@ -129,47 +117,47 @@ class Sorter(Struct):
         conditions = slicer.conditions
         if forgotten or conditions is None:
             slicer.dropped.add("late", end - row)
-        elif not self._is_like(batch, conditions, slicer.directions, observation):
-            slicer.dropped.add("not like the stream's other events", end - row)
         else:
             ahead = [
                 s for s in sequences.open if s.confirmed and 0 <= s.front - time < LONGEST_WAIT
             ]
-            scored = batch.scored(conditions, observation)
+            scored = batch.scored(conditions, slicer.directions, observation)
             self._count(batch, scored, row, end, ahead[-1] if ahead else None, sequences.late)
         return end
 
     def _count(
         self,
         batch: Batch,
-        scored: Scored,
+        scored: Scored | None,
         row: int,
         end: int,
         sequence: EventSequence | None,
         slices: dict[int, OpenSlice],
     ) -> None:
-        slicer, recent = self.slicer, self.sequences.recent
-        rows: Rows = slice(row, end)
+        """Add the new ones among these events to `slices`, whose keys are their starts."""
+        slicer, recent = self.sequences.slicer, self.sequences.recent
+        if scored is None:
+            slicer.dropped.add("not like the stream's other events", end - row)
+            return
+        time, keys, bins = batch.time[row:end], batch.keys[row:end], scored.bin[row:end]
         if not batch.all_new:
-            within = slicer.context.analysis.windows.lateness
-            again = recent.repeated(batch.time[rows], batch.keys[rows], within)
+            again = recent.repeated(time, keys, slicer.context.analysis.windows.lateness)
             slicer.dropped.add("repeated", np.count_nonzero(again))
             if again.all():
                 return
-            if again.any() or not batch.in_order:
-                rows = row + np.flatnonzero(~again)
-        time = batch.time[rows]
-        recent.add(time, batch.keys[rows], scored.bin[rows], batch.all_new)
-        if sequence is not None and not (batch.in_order and time.item(0) >= max(sequence.newest)):
-            slicer.delays.update(time, scored.on[rows], sequence.newest)
+            bins[again] = REPEATED
+            time, keys, bins = time[~again], keys[~again], bins[~again]
+        recent.add(time, keys, bins, batch.all_new)
+        following = time.item(0 if batch.in_order else time.argmin())
+        if sequence is not None and not (batch.in_order and following >= max(sequence.newest)):
+            slicer.delays.update(time, bins < scored.n_cells + len(CUTS), sequence.newest)
         grid = slicer.grid_of(sequence) if sequence and slices is sequence.open else slicer.grid
-        for piece in add_to_slices(slices, scored, rows, grid, batch.keep_events):
+        while following < math.inf:
+            start, stop = grid.span(following)
+            piece = slices.get(start) or slices.setdefault(
+                start, OpenSlice.empty(scored.conditions)
+            )
+            following = piece.add(batch.time, scored, row, end, start, stop)
             if sequence is not None:
                 on, off = sequence.newest
                 sequence.newest = [max(on, piece.last[ON]), max(off, piece.last[OFF])]
-
-    def _is_like(
-        self, batch: Batch, conditions: Conditions, directions: bool, observation: Observation
-    ) -> bool:
-        own = batch.conditions(self.slicer.context, observation.conditions)
-        return own.cells == conditions.cells and batch.directions == directions

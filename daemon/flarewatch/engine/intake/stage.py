@@ -14,7 +14,7 @@ from flarewatch.engine.context import Context
 from flarewatch.engine.intake.livetime import SHORTEST_PAUSE, Verdict
 from flarewatch.engine.intake.observation import LONGEST_SILENCE
 from flarewatch.engine.intake.recent import MAX_REMEMBERED
-from flarewatch.engine.intake.selection import CUTS, conditions_for
+from flarewatch.engine.intake.selection import conditions_for
 from flarewatch.engine.intake.sequence import NEAR, EventSequence
 from flarewatch.engine.intake.sequences import Sequences
 from flarewatch.engine.intake.slicer import Slicer
@@ -72,20 +72,19 @@ class Intake(Struct, dict=True):
         pending = [self.sequences.late, *(s.open for s in self.sequences.open if s.confirmed)]
         for piece in (piece for slices in pending for piece in slices.values()):
             cut = piece.cut
-            accepted += sum(piece.seen) - sum(cut)
-            if any(cut):
-                dropped.update(dict(zip(CUTS, cut, strict=True)))
+            accepted += sum(piece.seen) - sum(cut.values())
+            dropped.update(cut)
         return accepted, dict(sorted((+dropped).items()))
 
     def check(self, context: Context, events: Events) -> Conditions:
         """How these events would be analysed. Raises `InputError` if they cannot be."""
-        last = float(events.time[-1])
-        if self.sequences.recent.size > MAX_REMEMBERED and last <= self.sequences.recent.newest:
+        first, last, recent = events.time.item(0), events.time.item(-1), self.sequences.recent
+        if recent.size > MAX_REMEMBERED and last <= recent.newest:
             raise InputError(
                 f"more than {MAX_REMEMBERED} events within a few seconds. Is the clock stuck?"
             )
         observations = self.slicer.observations
-        of_run = observations.conditions_at(last) or observations.conditions_at(events.time.item(0))
+        of_run = observations.conditions_at(last) or observations.conditions_at(first)
         return conditions_for(events, context, of_run)
 
     def update(self, context: Context, message: Message) -> list[steps.Step]:

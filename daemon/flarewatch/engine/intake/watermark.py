@@ -47,9 +47,10 @@ class Delays(Struct):
         self.patience = max(self.patience, min(MARGIN * seconds + 10, LONGEST_PATIENCE))
 
     def fade(self, seconds: float) -> None:
-        fading = 0.5 ** (seconds / HALF_LIFE)
-        self.lag, self.patience = [lag * fading for lag in self.lag], self.patience * fading
-        self.disorder *= 0.5 ** (seconds / DISORDER_HALF_LIFE)
+        if self.patience or self.disorder or any(self.lag):
+            fading = 0.5 ** (seconds / HALF_LIFE)
+            self.lag, self.patience = [lag * fading for lag in self.lag], self.patience * fading
+            self.disorder *= 0.5 ** (seconds / DISORDER_HALF_LIFE)
 
     def lateness(self, configured: float) -> float:
         return configured if self.disorder <= configured else MARGIN * self.disorder

@@ -38,6 +38,7 @@ class Observation(Stored):
     has_livetime: bool
     not_live: dict[str, float]
     notes: list[str]
+    borrows: bool = False
 
 
 class Observations(Stored):

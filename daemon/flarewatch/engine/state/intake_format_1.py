@@ -8,6 +8,7 @@ import numpy as np
 from flarewatch.data.messages import Events, RunStart, StreamKey
 from flarewatch.engine.conditions import Conditions
 from flarewatch.engine.intake import Intake, observation, sequence, slices
+from flarewatch.engine.intake.selection import CUTS
 from flarewatch.engine.state.codec import Codec
 from flarewatch.engine.state.intake import State, save
 
@@ -76,7 +77,7 @@ def _open_observation(
             slices.OpenSlice.empty(conditions),
         )
         if on_off.shape != piece.on_off.shape:  # of a model that is gone
-            piece.counts = np.zeros((2, on_off.shape[1] + len(piece.cut)), dtype=np.int64)
+            piece.counts = np.zeros((2, on_off.shape[1] + len(CUTS)), dtype=np.int64)
         piece.on_off[:], piece.seen = on_off, on_off.sum(axis=1).tolist()
         for name in ("zenith_millidegrees", "n_zenith", "n_outside"):
             setattr(piece, name, stored["images"][name])
