@@ -153,16 +153,17 @@ def shape_weights(
     signal = matrix @ flux
     if settled.signal_to_noise**2 < MIN_EARLIER_EVENTS or not signal.any():
         return None
+    backgrounds = _clear_backgrounds(settled, conditions, alpha)
     source = hardening.SteadySource(
         flux,
         earlier.errors,
         settled.expected(flux),
-        _clear_background(settled, conditions, alpha),
+        np.maximum(*backgrounds),
         np.maximum(signal, matrix @ reference.flux),
         matrix @ reference.tolerated,
     )
     of_events, costs = hardening.weights(matrix, source, alpha)
-    usual = signal.sum() + (source.background.sum() * (1 + 1 / alpha) if alpha else 0)
+    usual = signal.sum() + (backgrounds.sum(axis=1).min() * (1 + 1 / alpha) if alpha else 0)
     of_dimming = np.tile(conditions.usable, 2) * math.log(hardening.DIMMED)
     of_events = np.vstack([*of_events, of_dimming])
     of_events[:, len(signal) :] /= alpha or 1  # A dataset counts each OFF event as alpha.
@@ -177,12 +178,12 @@ def shape_weights(
     )
 
 
-def _clear_background(settled: OnOffDataset, conditions: Conditions, alpha: float) -> Floats:
-    """The earlier rate or, if that is higher, the one that follows the response to gamma rays."""
+def _clear_backgrounds(settled: OnOffDataset, conditions: Conditions, alpha: float) -> Floats:
+    """Two rates between which it lies: the earlier one, and one that follows the response."""
     if not alpha:
-        return np.zeros(len(conditions.usable))
+        return np.zeros((2, len(conditions.usable)))
     rate = borrow_from_neighbours(settled.counts[1], alpha) / settled.livetime
     then = sum(c.cosmic_rays * seconds for c, seconds in settled.livetimes.items())
     following = conditions.cosmic_rays * settled.background / np.sum(then)
     same = conditions.response.kind == "face value" or [conditions] == [*settled.livetimes]
-    return (rate if same else np.maximum(rate, following)) * conditions.usable
+    return np.array([rate, rate if same else following]) * conditions.usable
