@@ -54,8 +54,8 @@ def whole(nights, tmp_path_factory):
     return replayed(nights, tmp_path_factory.mktemp("whole"))
 
 
-def replayed(files, out, resume=None, config=None, jobs=1, **selection):
-    replay_files(Inputs(files, config or Config(), **selection), out, resume, jobs=jobs)
+def replayed(files, out, resume=None, config=None, **selection):
+    replay_files(Inputs(files, config or Config(), **selection), out, resume)
     return out
 
 
@@ -176,8 +176,8 @@ def test_two_processes_give_the_records_of_one_and_can_be_resumed(shared_data, t
     files = [next(shared_data.glob(f"hess/*/*{n}.fits.gz")) for n in (23523, 33789, 47802)]
     assert independent_groups(Archive(files, Config()).runs, known_sources()) == [[1, 2], [0]]
     one = replayed(files, tmp_path / "one")
-    two = replayed(files[:2], tmp_path / "two", jobs=2)
-    replayed(files, two, resume=two, jobs=2)
+    flarewatch("replay", *files[:2], "--jobs", 2, "--out", two := tmp_path / "two")
+    flarewatch("replay", *files, "--jobs", 2, "--resume", two)
     assert [alert.type for alert in read_results(two).alerts][-1] == "end"
     assert read_results(two) == read_results(one)
 

@@ -5,20 +5,21 @@ import gc
 import io
 import sys
 
-import typer
+import click
 
 from flarewatch.cli import analysis, reporting, service, stacking, training, unfolding
 from flarewatch.data.errors import InputError
 
-app = typer.Typer(
+app = click.Group(
+    commands=[
+        *(analysis.replay, analysis.baseline, analysis.sources, stacking.stack),
+        *(reporting.demo, reporting.report, reporting.test_alert, training.train, unfolding.unfold),
+        *(service.run, service.check, service.publish),
+        *(service.streams, service.backup, service.restore),
+    ],
     help="Continuous gamma-ray spectra and flare alerts for Cherenkov telescopes.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
+    context_settings={"max_content_width": 100},
 )
-for module in (reporting, training, unfolding, analysis, stacking, service):
-    app.add_typer(module.commands)
 
 
 def main() -> None:

@@ -2,45 +2,45 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from flarewatch.cli import options
 from flarewatch.data.errors import InputError
 
-commands = typer.Typer()
 
-
-@commands.command()
-def demo(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Folder for the results.")] = Path(
-        "flarewatch-demo"
-    ),
-) -> None:
-    """Simulate four nights with a flare and a burst, train a model, and watch them."""
+@click.command()
+@options.file(
+    "--out", metavar="DIR", default="flarewatch-demo", show_default=True, help="For the results."
+)
+def demo(out: Path) -> None:
+    """Simulate four nights with a flare and a burst, and watch them."""
     from flarewatch.workflows.demo import run_demo
 
-    run_demo(out, typer.echo)
+    run_demo(out, click.echo)
 
 
-@commands.command()
-def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Results of `replay` or `run`.")],
-    figures: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Nights to draw; those with flares come first.")
-    ] = 24,
-) -> None:
-    """Write an HTML report, a figure and flux points into a results folder."""
+@click.command()
+@options.results
+@click.option(
+    "--figures",
+    type=click.IntRange(1),
+    default=24,
+    show_default=True,
+    metavar="N",
+    help="Nights to draw; those with flares come first.",
+)
+def report(folder: Path, figures: int) -> None:
+    """Add an HTML report, figures and flux points to results."""
     from flarewatch.report.folder import write_report
 
-    typer.echo(write_report(folder, figures))
+    click.echo(write_report(folder, figures))
 
 
-@commands.command()
-def test_alert(
-    config: Annotated[Path, typer.Option(metavar="TOML", help="Holds the [notices] table.")],
-) -> None:
-    """Send a made-up alert, marked as a test, to the configured webhook."""
+@click.command()
+@options.config("Holds the [notices] table.", required=True)
+def test_alert(config: Path) -> None:
+    """Send a made-up alert, marked as a test, to the webhook."""
     from flarewatch.config import load_config
     from flarewatch.notices.example import example_alert
     from flarewatch.notices.webhook import DeliveryError, Notice, post, webhook_url
@@ -61,4 +61,4 @@ def test_alert(
             f"{config}: the webhook did not take the test alert: {failure}. "
             "Check its URL and notices.format."
         ) from None
-    typer.echo(f"The webhook took the test alert {notice.id}.")
+    click.echo(f"The webhook took the test alert {notice.id}.")

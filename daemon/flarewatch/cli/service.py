@@ -1,32 +1,23 @@
 """`publish`, `run`, `check`, and the commands on a daemon's state."""
 
 import signal
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from flarewatch.cli import options
 from flarewatch.data.errors import InputError
 
-commands = typer.Typer()
-streams = typer.Typer(help="List, reset or forget a daemon's streams.", no_args_is_help=True)
-commands.add_typer(streams, name="streams")
-
-ConfigPath = Annotated[Path, typer.Option(metavar="TOML", help="The configuration file.")]
-Telescope = Annotated[str, typer.Argument(metavar="TELESCOPE")]
-Target = Annotated[str, typer.Argument(metavar="TARGET")]
-Backup = Annotated[Path, typer.Argument(metavar="FILE")]
+config_file = options.config("The configuration file.", required=True)
+streams = click.Group("streams", help="List, reset or forget a daemon's streams.")
 
 
-@commands.command()
-def publish(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
-    config: ConfigPath,
-    speed: Annotated[
-        float | None,
-        typer.Option(metavar="FACTOR", help="Pace the events: 1 is real time. Default: unpaced."),
-    ] = None,
-) -> None:
+@click.command()
+@options.event_files
+@config_file
+@click.option("--speed", type=float, metavar="FACTOR", help="1 is real time. Default: unpaced.")
+def publish(files: Sequence[Path], config: Path, speed: float | None) -> None:
     """Send recorded events to Kafka."""
     from flarewatch.config import load_config
     from flarewatch.io.readers import read_messages
@@ -42,8 +33,9 @@ def publish(
     print(f"Published {sum(counts.values())} events of {len(counts)} stream(s).")
 
 
-@commands.command()
-def run(config: ConfigPath) -> None:
+@click.command()
+@config_file
+def run(config: Path) -> None:
     """Watch for flares in the events from Kafka, or from a folder."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     from flarewatch.service import daemon
@@ -51,9 +43,10 @@ def run(config: ConfigPath) -> None:
     daemon.run(config)
 
 
-@commands.command()
-def check(config: ConfigPath) -> None:
-    """Verify the configuration, model, folders, broker and permissions."""
+@click.command()
+@config_file
+def check(config: Path) -> None:
+    """Verify the configuration, and the files and broker it names."""
     from flarewatch.service import check as checks
 
     for finding in checks.check(config):
@@ -61,7 +54,8 @@ def check(config: ConfigPath) -> None:
 
 
 @streams.command("list")
-def list_streams(config: ConfigPath) -> None:
+@config_file
+def list_streams(config: Path) -> None:
     """Show each stream as it was last saved."""
     from flarewatch.service import maintenance
 
@@ -72,13 +66,19 @@ def list_streams(config: ConfigPath) -> None:
 
 
 @streams.command()
-def reset(telescope: Telescope, target: Target, config: ConfigPath) -> None:
+@click.argument("telescope")
+@click.argument("target")
+@config_file
+def reset(telescope: str, target: str, config: Path) -> None:
     """Drop a stream's open runs, windows, evidence and episode. Its history stays."""
     _command(config, "reset", telescope, target)
 
 
 @streams.command()
-def forget(telescope: Telescope, target: Target, config: ConfigPath) -> None:
+@click.argument("telescope")
+@click.argument("target")
+@config_file
+def forget(telescope: str, target: str, config: Path) -> None:
     """Remove a stream and its history. Its published records stay."""
     _command(config, "forget", telescope, target)
 
@@ -94,17 +94,21 @@ def _command(config: Path, verb: str, telescope: str, target: str) -> None:
     print(f"The daemon will {verb} {stream_name(*stream)} when it reads this command.")
 
 
-@commands.command()
-def backup(file: Backup, config: ConfigPath) -> None:
+@click.command()
+@click.argument("file", type=Path)
+@config_file
+def backup(file: Path, config: Path) -> None:
     """Write a daemon's state and history into a file. The daemon may be running."""
     from flarewatch.service import maintenance
 
     print(f"Saved {maintenance.back_up(config, file)} stream(s) in {file}.")
 
 
-@commands.command()
-def restore(file: Backup, config: ConfigPath) -> None:
-    """Replace a stopped daemon's state by a backup, or by the state of a replay."""
+@click.command()
+@click.argument("file", type=Path)
+@config_file
+def restore(file: Path, config: Path) -> None:
+    """Replace a stopped daemon's state by a backup, or a replay's."""
     from flarewatch.service import maintenance
 
     print(f"Restored {maintenance.restore(config, file)} stream(s).")

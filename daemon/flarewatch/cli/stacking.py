@@ -1,36 +1,35 @@
 """`stack`."""
 
-from enum import StrEnum
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
-from flarewatch.cli.analysis import Since, Targets, Until
-
-commands = typer.Typer()
+from flarewatch.cli import options
 
 
-class Grouping(StrEnum):
-    ALL = "all"
-    RUN = "run"
-    NIGHT = "night"
-    EPISODE = "episode"
-
-
-@commands.command()
+@click.command()
+@options.results
+@click.option(
+    "--by",
+    type=click.Choice(("all", "run", "night", "episode")),
+    default="all",
+    show_default=True,
+    help="Make one spectrum of each of these.",
+)
+@options.targets
+@options.since
+@options.until
+@options.file("--out", "-o", metavar="DIR", help="By default, `stacked` in DIR.")
 def stack(
-    folder: Annotated[Path, Argument(metavar="DIR", help="Results of `replay` or `run`.")],
-    by: Annotated[Grouping, Option(help="Make one spectrum of each of these.")] = Grouping.ALL,
-    target: Targets = None,
-    since: Since = None,
-    until: Until = None,
-    out: Annotated[
-        Path | None, Option("--out", "-o", metavar="DIR", help="By default, `stacked` in DIR.")
-    ] = None,
+    folder: Path,
+    by: str,
+    target: Sequence[str],
+    since: str | None,
+    until: str | None,
+    out: Path | None,
 ) -> None:
-    """Stack spectra, and export their points, counts and responses for gammapy."""
+    """Stack spectra, and export them for gammapy."""
     from flarewatch.workflows.stacking import stack_results
 
-    stack_results(folder, out or folder / "stacked", by, target or (), since, until, typer.echo)
+    stack_results(folder, out or folder / "stacked", by, target, since, until, click.echo)

@@ -1,32 +1,33 @@
 """`train`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
-commands = typer.Typer()
+from flarewatch.cli import options
 
 
-@commands.command()
+@click.command()
+@options.inputs("tables", "TABLE...", "Simulated gamma rays.")
+@click.option("--energy-column", metavar="NAME", required=True, help="That of the true energies.")
+@options.output("MODEL")
+@options.energy_unit
+@options.features
+@click.option(
+    "--regressor", metavar="NAME", default="mlp", help="mlp (default), forest or mondrian."
+)
+@options.file("--observed", metavar="TABLE", help="Fit the regressor to these events' spectrum.")
+@options.config("Gamma cut, columns and thrown numbers.")
 def train(
-    tables: Annotated[list[Path], Argument(metavar="TABLE...", help="Simulated gamma rays.")],
-    energy_column: Annotated[str, Option(metavar="NAME", help="The column of true energies.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
-    energy_unit: Annotated[
-        str | None, Option(metavar="UNIT", help="Default: the heading's, or TeV.")
-    ] = None,
-    features: Annotated[
-        str | None, Option(metavar="A,B", help="Default: the table's image parameters.")
-    ] = None,
-    regressor: Annotated[str, Option(metavar="NAME", help="mlp, forest or mondrian.")] = "mlp",
-    observed: Annotated[
-        Path | None, Option(metavar="TABLE", help="Fit the regressor to these events' spectrum.")
-    ] = None,
-    config: Annotated[
-        Path | None, Option(metavar="TOML", help="Gamma cut, columns and thrown numbers.")
-    ] = None,
+    tables: Sequence[Path],
+    energy_column: str,
+    output: Path,
+    energy_unit: str | None,
+    features: list[str],
+    regressor: str,
+    observed: Path | None,
+    config: Path | None,
 ) -> None:
     """Train a model on simulated gamma rays."""
     from rich.console import Console
@@ -46,8 +47,7 @@ def train(
     if output.resolve() in [path.resolve() for path in (*tables, observed, config) if path]:
         raise InputError(f"{output}: is an input, and would be overwritten. Choose another -o.")
     settings = load_config(config)
-    names = [name.strip() for name in (features or "").split(",") if name.strip()]
-    events = read_training_set(tables, energy_column, energy_unit, names, settings)
+    events = read_training_set(tables, energy_column, energy_unit, features, settings)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Training")
@@ -55,7 +55,7 @@ def train(
         def show(done: int, total: int) -> None:
             bar.update(task, completed=done, total=total)
             if not console.is_terminal and done < total:
-                typer.echo(f"Training: fit {done + 1} of {total}", err=True)
+                click.echo(f"Training: fit {done + 1} of {total}", err=True)
 
         model = training.train(events, tables, regressor, settings, observed, show)
     with replacing(output) as draft:

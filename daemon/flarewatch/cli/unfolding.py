@@ -1,61 +1,49 @@
 """`unfold`."""
 
-from enum import StrEnum, auto
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
 
+from flarewatch.cli import options
 from flarewatch.data.errors import InputError
 
-commands = typer.Typer()
-
+METHODS = ("likelihood", "contributions", "csea", "dsea", "ibu", "run")
 PLOT_FORMATS = (".png", ".pdf", ".svg")
 
 
-class Method(StrEnum):
-    likelihood = auto()
-    contributions = auto()
-    csea = auto()
-    dsea = auto()
-    ibu = auto()
-    run = auto()
-
-
-@commands.command()
+@click.command()
+@options.inputs("tables", "FILE...", "Event tables or DL3 runs.")
+@options.output("SPECTRUM.json")
+@options.file("--model", metavar="MODEL", help="From `flarewatch train`.")
+@options.file("--train", metavar="TABLE", help="Simulated gamma rays, instead of a model.")
+@click.option("--energy-column", metavar="NAME", help="Their column of true energies.")
+@options.energy_unit
+@options.features
+@click.option(
+    "--method",
+    type=click.Choice(METHODS),
+    default=METHODS[0],
+    show_default=True,
+    help="csea and dsea need --train.",
+)
+@click.option("--target", metavar="NAME", help="Which source, where the runs show several.")
+@options.file("--plot", metavar="FILE", help="Also draw it, as PNG, PDF or SVG.")
+@options.config("Gamma cut, alpha and columns.")
 def unfold(
-    tables: Annotated[list[Path], Argument(metavar="FILE...", help="Event tables or DL3 runs.")],
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="SPECTRUM.json", help="The file to write.")
-    ],
-    model: Annotated[
-        Path | None, Option("--model", metavar="MODEL", help="From `flarewatch train`.")
-    ] = None,
-    train: Annotated[
-        Path | None, Option(metavar="TABLE", help="Simulated gamma rays, instead of a model.")
-    ] = None,
-    energy_column: Annotated[
-        str | None, Option(metavar="NAME", help="Their column of true energies.")
-    ] = None,
-    energy_unit: Annotated[
-        str | None, Option(metavar="UNIT", help="Default: the heading's, or TeV.")
-    ] = None,
-    features: Annotated[
-        str | None, Option(metavar="A,B", help="Default: their image parameters.")
-    ] = None,
-    method: Annotated[Method, Option(help="csea and dsea need --train.")] = Method.likelihood,
-    target: Annotated[
-        str | None, Option(metavar="NAME", help="Which source, where the runs show several.")
-    ] = None,
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Also draw it, as PNG, PDF or SVG.")
-    ] = None,
-    config: Annotated[
-        Path | None, Option(metavar="TOML", help="Gamma cut, alpha and columns.")
-    ] = None,
+    tables: Sequence[Path],
+    output: Path,
+    model: Path | None,
+    train: Path | None,
+    energy_column: str | None,
+    energy_unit: str | None,
+    features: list[str],
+    method: str,
+    target: str | None,
+    plot: Path | None,
+    config: Path | None,
 ) -> None:
-    """Unfold the energy spectrum of a table of events, or of one source in DL3 runs."""
+    """Unfold the spectrum of a table, or of a source in DL3 runs."""
     import msgspec
 
     from flarewatch.config import load_config
@@ -64,15 +52,14 @@ def unfold(
 
     settings = load_config(config)
     _check_files([*tables, model or settings.model, train, config], output, plot)
-    names = [name.strip() for name in (features or "").split(",") if name.strip()]
     if model and train:
         raise InputError("give either --model MODEL, or --train TABLE with --energy-column NAME.")
-    if names and not train:
+    if features and not train:
         raise InputError("a model's features are fixed. Leave out --features, or give --train.")
     if train and not energy_column:
         raise InputError(f"{train}: name its column of true energies with --energy-column.")
-    simulated = Simulated(train, energy_column or "", energy_unit, names) if train else None
-    spectrum, notes = unfold_files(tables, method.value, model or simulated, target, settings)
+    simulated = Simulated(train, energy_column or "", energy_unit, features) if train else None
+    spectrum, notes = unfold_files(tables, method, model or simulated, target, settings)
 
     with replacing(output) as draft:
         draft.write_bytes(msgspec.json.encode(spectrum) + b"\n")

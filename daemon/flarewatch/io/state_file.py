@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import StreamKey
@@ -72,7 +73,7 @@ class StateFile:
 
     @contextmanager
     def _transaction(self, mode: str) -> Iterator[sqlite3.Connection]:
-        address = f"{self.path.absolute().as_uri()}?mode={mode}"
+        address = f"file://{quote(bytes(self.path.absolute()))}?mode={mode}"
         try:
             with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as db, db:
                 db.execute("BEGIN" if mode == "ro" else "BEGIN IMMEDIATE")

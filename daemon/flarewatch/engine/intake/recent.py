@@ -98,7 +98,9 @@ class RecentEvents(Struct):
 
     def keep(self, rows: Mask, split: float = math.inf) -> list[tuple[float, float]]:
         """Returns the spans of the other events, before `split` and from then on."""
-        columns = self.joined()
-        self.size, self.newest, self.highest_key, *spans = thin_out(*columns, rows, split)
-        self.times, self.keys, self.bins = ([column[: self.size].copy()] for column in columns)
+        times, keys, bins = self.joined()
+        size, self.newest, self.highest_key, *spans = thin_out(times, keys, bins, rows, split)
+        # Copies, so that the room of the others is freed.
+        self.times, self.keys = [times[:size].copy()], [keys[:size].copy()]
+        self.bins, self.size = [bins[:size].copy()], size
         return [(first, last) for first, last in spans if first <= last]
