@@ -55,6 +55,13 @@ SPELLINGS = {
     "summed.csv": CLEAN + "Total,2.75,,1280.5\n",
     "array.json": '[\n{"time": 1768510800.5, "energy": 0.5, "size": 1200.5},\n'
     '{"time": 1768510801.25, "energy": 2.25, "size": 80, "region": "off"}]',
+    "indented.json": json.dumps(
+        [
+            {"time": 1768510800.5, "energy": 0.5, "size": 1200.5},
+            {"time": 1768510801.25, "energy": 2.25, "size": 80, "region": "off"},
+        ],
+        indent=2,
+    ),
     "fenced.csv": f"```csv\n{CLEAN}```\n",
     "pandas.csv": ",Time,ENERGY,Region,Size\n0,1768510800.5,.5,ON,1200.5\n"
     "1,1768510801.25,2.25,Off,80",
@@ -223,6 +230,18 @@ def test_a_json_key_may_first_appear_late_in_the_file(saved):
     lines.append(json.dumps({"time": T0 - 1, "energy": 1, "region": "off", "zenith": 20}))
     events = only_events(saved("\n".join(lines), "events.jsonl"))
     assert (events.on.sum(), events.zenith[0], np.isnan(events.zenith).sum()) == (9000, 20, 9000)
+
+
+@pytest.mark.parametrize("between", ["\n", ",\n"])
+def test_json_objects_over_several_lines_may_span_blocks(saved, monkeypatch, between):
+    monkeypatch.setattr("flarewatch.io.readers.formats.text.BLOCK_BYTES", 100)
+    objects = [json.dumps({"time": T0 + n, "energy": 1, "note": "{"}, indent=1) for n in range(30)]
+    events = only_events(saved(between.join(objects), "events.json"))
+    assert list(events.time - T0) == list(range(30))
+    for broken in 10, 29:
+        text = between.join(each[: -1 if n == broken else None] for n, each in enumerate(objects))
+        with pytest.raises(InputError, match=f"{T0 + broken}.* is not a whole JSON object"):
+            read(saved(text, "events.json"))
 
 
 def test_earlier_results_in_a_folder_are_not_taken_for_data(tmp_path, saved):
