@@ -20,6 +20,7 @@ import csea
 from csea import drift
 from csea.density.compress import compress_density
 from csea.likelihood import unfold_likelihood
+from csea.sample import Sample
 from csea.unfolding.discrete import unfold_ibu, unfold_run
 from csea.unfolding.problem import Problem
 from flarewatch.simulation import power_law, sample_events
@@ -74,7 +75,7 @@ def density_rows(n):
 def window_rows(training):
     def sample(n, seed):
         counts = training.counts(sample_events(n, power_law(2.3), seed=seed))
-        return drift.Sample(training.response, counts, 600)
+        return Sample(training.response, counts, 1.0)
 
     def window(now, before, earlier_spectrum):
         spectrum = unfold_likelihood(now.response, now.counts)
