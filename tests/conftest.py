@@ -1,4 +1,5 @@
 import os
+import random
 import sys
 from pathlib import Path
 
@@ -23,19 +24,26 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     """With `--reseed N`, mix N into the seed of each generator that a test or the simulator makes.
 
-    The analysis keeps its own seeds: they are part of what is tested.
+    The analysis keeps its own seeds: they are part of what is tested. So does `demo`.
     """
     if not (number := config.getoption("reseed")):
         return
     default_rng = np.random.default_rng
 
+    def simulates(seed):
+        caller = Path(sys._getframe(2).f_code.co_filename)
+        return seed is not None and any(map(caller.is_relative_to, SIMULATING_FOLDERS))
+
     def reseeded(seed=None):
-        caller = Path(sys._getframe(1).f_code.co_filename)
-        if seed is not None and any(map(caller.is_relative_to, SIMULATING_FOLDERS)):
+        if simulates(seed):
             seed = np.random.SeedSequence(seed, spawn_key=[number])
         return default_rng(seed)
 
-    np.random.default_rng = reseeded
+    class Reseeded(random.Random):
+        def __init__(self, seed=None):
+            super().__init__(f"{seed} {number}" if simulates(seed) else seed)
+
+    np.random.default_rng, random.Random = reseeded, Reseeded
 
 
 @pytest.fixture(scope="session")

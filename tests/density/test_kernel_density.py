@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import sklearn.neighbors
 from scipy import stats
+from scipy.integrate import cumulative_trapezoid
 
 from csea import Histogram, KernelDensity
 
@@ -72,9 +73,9 @@ def test_the_lattice_keeps_the_far_tails():
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
 def test_samples_follow_the_density(kernel):
     fitted = KernelDensity(1.5, kernel=kernel).fit([[0], [4]], sample_weight=[1, 3])
-    cdf = np.cumsum(fitted.density(X)) * 0.005
-    test = stats.kstest(fitted.sample(20_000, 0)[:, 0], lambda x: np.interp(x, X[:, 0], cdf))
-    assert test.statistic < 0.012
+    cdf = cumulative_trapezoid(fitted.density(X), X[:, 0], initial=0)
+    drawn = fitted.sample(50_000, np.random.default_rng(0).integers(2**31))[:, 0]
+    assert stats.kstest(drawn, lambda x: np.interp(x, X[:, 0], cdf)).pvalue > 1e-4
 
 
 def test_histogram_by_hand():

@@ -87,11 +87,14 @@ def test_training_is_reproducible_in_any_row_order():
     assert trained(table).id == trained(backwards).id != trained(table, seed=1).id
 
 
-@pytest.mark.parametrize("zenith", [0.0, 15.0, 30.0, 45.0, 53.0])
-def test_the_effective_area_predicts_the_rate_at_each_zenith(model, zenith):
+@pytest.mark.parametrize(
+    ("zenith", "scatter"),
+    [(0.0, 0.014), (15.0, 0.005), (30.0, 0.007), (45.0, 0.011), (53.0, 0.024)],
+)
+def test_the_effective_area_predicts_the_rate_at_each_zenith(model, zenith, scatter):
+    """`scatter` is that of the smoothed rate, over 100 samples of 30,000 zenith angles."""
     predicted = rate(model.response(zenith)) * 1e-11 / grid.integral_above(2.7)
-    tolerance = 0.05 if zenith else 0.1  # The first node has events on one side only.
-    assert predicted == pytest.approx(simulation.detected_rate(CRAB_LIKE, zenith), rel=tolerance)
+    assert predicted == pytest.approx(simulation.detected_rate(CRAB_LIKE, zenith), rel=4 * scatter)
 
 
 @pytest.mark.parametrize(("index", "zenith"), [(2.0, 20.0), (3.4, 20.0), (2.7, 45.0)])
@@ -113,7 +116,8 @@ def test_the_mean_response_fits_a_table_with_or_without_zenith(model, known):
     expected = np.cumsum(model.mean_response(zenith).matrix @ grid.power_law(2.7))
     cell = model.score(fresh, zenith).cell
     seen = np.cumsum(np.bincount(cell[cell >= 0], minlength=len(expected)))
-    assert np.abs(seen / seen[-1] - expected / expected[-1]).max() < 0.012
+    noise = np.sqrt(1 / 30_000 + 1 / 50_000)
+    assert np.abs(seen / seen[-1] - expected / expected[-1]).max() < 2 * noise
 
 
 def test_uneven_throwing_is_noticed():
@@ -240,8 +244,6 @@ def test_loading_needs_no_numba_and_scoring_no_scikit_learn(model, tmp_path):
     model.save(tmp_path / "model.csea")
     script = """
 import sys
-from dataclasses import make_dataclass
-from pathlib import Path
 from csea.model import Model
 model = Model.load("model.csea")
 model.response(20)

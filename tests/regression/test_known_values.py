@@ -39,24 +39,26 @@ def test_mondrian_node_weights_worked_by_hand():
 
 def test_mondrian_splits_follow_the_sides_of_the_box():
     X, y = np.array([[0, 0], [3, 1.0]]), [0, 1]
-    forest = r.MondrianForestRegressor(3000, 2, scaling=None, random_state=0).fit(X, y).scorer_
+    seed = np.random.default_rng(0).integers(2**31)
+    forest = r.MondrianForestRegressor(5000, 2, scaling=None, random_state=seed).fit(X, y).scorer_
     feature = forest.nodes[forest.roots, 2]
     assert np.mean(feature == 0) == pytest.approx(3 / 4, abs=0.03)
-    assert stats.kstest(forest.wait, stats.expon(scale=1 / 4).cdf).pvalue > 0.01
+    assert stats.kstest(forest.wait, stats.expon(scale=1 / 4).cdf).pvalue > 1e-4
     cuts = forest.nodes.view(np.float32)[forest.roots, 3][feature == 0]
-    assert stats.kstest(cuts, stats.uniform(-1.5, 3).cdf).pvalue > 0.01
+    assert stats.kstest(cuts, stats.uniform(-1.5, 3).cdf).pvalue > 1e-4
 
 
 def test_deeper_mondrian_splits_follow_their_own_boxes_too():
-    X = np.random.default_rng(0).random((12, 3)) ** 3
-    forest = r.MondrianForestRegressor(500, 2, None, random_state=0).fit(X, X[:, 0]).scorer_
+    rng = np.random.default_rng(0)
+    X, seed = rng.random((12, 3)) ** 3, rng.integers(2**31)
+    forest = r.MondrianForestRegressor(1000, 2, None, random_state=seed).fit(X, X[:, 0]).scorer_
     splits = forest.nodes[forest.nodes[:, 0] != forest.nodes[:, 1]]
     lower, sides = forest.boxes[:, 0], forest.boxes[:, 1] - forest.boxes[:, 0]
-    assert stats.kstest(forest.wait * sides.sum(axis=1), stats.expon.cdf).pvalue > 0.01
+    assert stats.kstest(forest.wait * sides.sum(axis=1), stats.expon.cdf).pvalue > 1e-4
     along = (splits.view(np.float32)[:, 3:] - lower + sides.cumsum(axis=1) - sides)[
         np.arange(len(splits)), splits[:, 2]
     ]
-    assert stats.kstest(along / sides.sum(axis=1), stats.uniform.cdf).pvalue > 0.01
+    assert stats.kstest(along / sides.sum(axis=1), stats.uniform.cdf).pvalue > 1e-4
 
 
 def test_mondrian_predictions_are_the_moments_of_the_mixture():
@@ -164,8 +166,8 @@ def test_kernel_methods_stay_small_on_a_large_table(kind):
 
 def test_boosted_intervals_are_lopsided_where_the_noise_is():
     rng = np.random.default_rng(0)
-    X = rng.random((4000, 1))
-    model = r.QuantileBoostingRegressor(0.8).fit(X, X[:, 0] + rng.exponential(size=4000))
+    X = rng.random((30_000, 1))  # The upper quantile then has an error of 3 / sqrt(n) = 0.017.
+    model = r.QuantileBoostingRegressor(0.8).fit(X, X[:, 0] + rng.exponential(size=len(X)))
     offsets = np.median(np.array(model.predict_interval(X, 0.8)) - X[:, 0], axis=1)
     assert offsets == pytest.approx(stats.expon.interval(0.8), abs=0.1)
 

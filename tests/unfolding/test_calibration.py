@@ -13,10 +13,10 @@ ALL = [
 ]
 
 
-def shrunk(seed, offset=0.0):
+def shrunk(seed, offset=0.0, n=5000):
     """Predictions that squeeze the long tail of a skewed target, and that target."""
     rng = np.random.default_rng(seed)
-    true = rng.gamma(3, size=5000)
+    true = rng.gamma(3, size=n)
     predicted = 2.6 * np.log1p(true) - 0.4 + rng.normal(0, 0.3, len(true))
     return predicted + offset, true + offset
 
@@ -28,14 +28,15 @@ def test_moments_by_hand():
 
 
 @pytest.mark.parametrize(
-    ("calibration", "limit"), list(zip(ALL, [0.09, 0.09, 0.05, 0.05, 0.039], strict=True)), ids=str
+    ("calibration", "misfit"), list(zip(ALL, [0.08, 0.071, 0.025, 0.025, 0], strict=True)), ids=str
 )
-def test_calibration_carries_over_to_a_shifted_sample(calibration, limit):
-    """Two samples of 5,000 from one distribution are 0.039 apart once in a thousand times."""
-    predicted, true = shrunk(1, offset=5)
-    calibrated = calibration.fit(*shrunk(0)).transform(predicted)
+def test_calibration_carries_over_to_a_shifted_sample(calibration, misfit):
+    """`misfit` is the KS distance that each kind leaves however many events it has."""
+    noise = 0.0123  # Two samples of 50,000 are so far apart once in a thousand times.
+    predicted, true = shrunk(1, offset=5, n=50_000)
+    calibrated = calibration.fit(*shrunk(0, n=50_000)).transform(predicted)
     assert stats.ks_2samp(predicted, true).statistic > 0.11
-    assert stats.ks_2samp(calibrated, true).statistic < limit
+    assert stats.ks_2samp(calibrated, true).statistic < misfit + noise
     assert (np.diff(calibrated[predicted.argsort()]) >= 0).all()
 
 

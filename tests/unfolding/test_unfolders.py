@@ -77,10 +77,12 @@ def test_calibration_stops_csea_from_narrowing():
 
 
 def test_the_original_dsea_diverges_where_the_corrected_one_does_not():
+    training, (observed, _) = sample(20_000, 0, seed=2), sample(20_000, 0.8, 3, deviation=0.8)
     original, corrected = (
-        DSEA(GaussianNB(), plus=plus, step=1).fit(X, Y).unfold(OBSERVED) for plus in (False, True)
+        distance(DSEA(GaussianNB(), plus=plus, step=1).fit(*training).unfold(observed))
+        for plus in (False, True)
     )
-    assert distance(original) > 1.5 * distance(corrected)  # 1.8 at the least in ten samples
+    assert corrected < 0.033 < original  # 0.013 +- 0.004 and 0.076 +- 0.011
 
 
 @every_unfolder
@@ -100,8 +102,10 @@ def test_contributions_sum_to_the_density(unfolder, step):
     result = clone(unfolder).set_params(step=step).fit(X, Y).unfold(OBSERVED[:200])
     contributions = result.contributions(GRID)
     np.testing.assert_allclose(contributions.sum(axis=0), result.density(GRID), atol=1e-9)
-    # An event at the edge of the training's range can lose part of its kernel.
-    assert np.mean(np.abs(200 * np.trapezoid(contributions, GRID) - 1) < 0.1) > 0.98
+    inside = np.abs(OBSERVED[:200].mean(axis=1)) < 2  # or part of a kernel is beyond the bins
+    fine = np.linspace(-6, 6, 12_001)  # for the steps of a histogram
+    shares = np.trapezoid(result.contributions(fine)[inside], fine)
+    np.testing.assert_allclose(shares, 1 / 200, rtol=0.01)
     assert np.corrcoef(contributions @ GRID, OBSERVED[:200].sum(axis=1))[0, 1] > 0.95
 
 

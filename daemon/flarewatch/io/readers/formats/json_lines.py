@@ -45,7 +45,7 @@ def _tables(path: Path) -> Iterator[pa.Table]:
         start = " ".join(unread[:200].decode(errors="replace").split())[:80]
         raise InputError(
             f"what begins with {start!r} is not a whole JSON object. "
-            "Give one object for each event, in UTF-8."
+            "Check its commas, quotes and braces, and give one object for each event."
         )
 
 
