@@ -123,7 +123,7 @@ class Model:
         """
         inputs = self._inputs(features, zenith)
         n = len(inputs[0])
-        if chosen is not None and (chosen.shape, chosen.dtype) != ((n,), bool):
+        if chosen is not None and (chosen.shape != (n,) or chosen.dtype != bool):
             raise ModelError("`chosen` must be a mask with one entry for each event")
         scored = np.empty(n, bool)
         scored[:] = True if chosen is None else chosen
