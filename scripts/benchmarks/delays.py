@@ -1,23 +1,27 @@
 """Seconds from a flare's start to its alert: the analysis as shipped, beside calibrated rivals."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 import rivals
 import slices as sim
+from samples import BACKGROUND, ON_AND_OFF, Sample
 
 from csea import grid, sequential
 from flarewatch.data.records import Alert
 from flarewatch.engine.state import stream as stored
 from flarewatch.engine.state.codec import Codec
 
-RATES = (0.02, 0.2, 1.0)
-BACKGROUND = sim.rates(sim.flux_of(0.05))
+TRIALS = {0.02: 81, 0.2: 161, 1.0: 161}  # by the source's events a second
 QUIET_SLICES = 720  # an hour, after which the flare begins within the next five minutes
 AFTERWARDS = 600.0  # seconds after its end in which an alert still counts
-CALIBRATION_HOURS = 2000
-OURS, TOLD, TOLD_FOCUS = "Flarewatch", "Told CUSUM", "FOCuS, told"
-REAL_RIVALS = FOCUS, FACT, ADWIN = "FOCuS", "FACT's rule", "ADWIN"
+SETTLED_HOURS = 20
+CALIBRATION_HOURS, CALIBRATIONS = 2000, 8
+
+OURS, SETTLED, STRICT = "Flarewatch", "Flarewatch, settled", "Flarewatch, tolerance 1"
+TOLD, TOLD_FOCUS, ADWIN_COUNTS = "Told CUSUM", "FOCuS, told", "ADWIN, counts"
+REAL_RIVALS = FOCUS, FACT, ADWIN = "FOCuS", "FACT's rule", "ADWIN, energies"
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Flare:
     seconds: float = 7200
     rises: bool = False
     rate_only: bool = False
+    more_background: float = 0.0
 
 
 FLARES = [
@@ -42,55 +47,11 @@ FLARES = [
         sim.flux_of(1) + sim.flux_of(0.1, grid.power_law(2.0) * (grid.CENTERS > 0.7)),
     ),
 ]
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Events as their slice and their column: the cell, plus the number of cells if OFF."""
-
-    slices: int
-    slice: np.ndarray
-    column: np.ndarray
-
-    @classmethod
-    def draw(cls, rng, shares, signals, alpha_error=1.0):
-        """Each of the `signals` shines for its share of each slice, over the background."""
-        off = BACKGROUND / sim.ALPHA / alpha_error
-        parts = [(np.ones(len(shares[0])), np.concatenate([BACKGROUND, off]))]
-        numbers, columns = [], []
-        for share, rates in [*parts, *zip(shares, signals, strict=True)]:
-            counts = rng.poisson(sim.SLICE * rates.sum() * share)
-            numbers.append(np.repeat(np.arange(len(share)), counts))
-            columns.append(rng.choice(len(rates), counts.sum(), p=rates / rates.sum()))
-        return cls(len(shares[0]), np.concatenate(numbers), np.concatenate(columns))
-
-    def __add__(self, later):
-        numbers = np.concatenate([self.slice, later.slice + self.slices])
-        return Sample(self.slices + later.slices, numbers, np.append(self.column, later.column))
-
-    def counts(self):
-        columns = 2 * len(BACKGROUND)
-        flat = np.bincount(self.slice * columns + self.column, minlength=self.slices * columns)
-        return flat.reshape(self.slices, 2, -1)
-
-    def per_slice(self, weights):
-        return np.bincount(self.slice, weights[self.column], self.slices)
-
-    def totals(self):
-        on = np.arange(2 * len(BACKGROUND)) < len(BACKGROUND)
-        return self.per_slice(on * 1.0), self.per_slice(~on * 1.0)
-
-    def on_energies(self):
-        """In units of their spread, shuffled within each slice."""
-        rng, on = np.random.default_rng(0), self.column < len(BACKGROUND)
-        energy = sim.conditions().response.cell_energy[self.column[on]]
-        energy = (energy + rng.uniform(-0.025, 0.025, len(energy))) / 0.3
-        order = np.argsort(self.slice[on] + rng.random(len(energy)))
-        return self.slice[on][order].tolist(), energy[order].tolist()
-
-    def on_counts(self):
-        """Their square roots, doubled, which have a spread of about 1."""
-        return range(self.slices), (2 * np.sqrt(self.totals()[0] + 3 / 8)).tolist()
+NO_FLARES = [
+    Flare("a rise to the tolerance", sim.flux_of(sim.TOLERANCE)),
+    Flare("three times the background", sim.flux_of(1), more_background=2),
+]
+NO_FLARE_EVERY = 8  # trials
 
 
 def flare_sample(rng, rate, flare, onset):
@@ -100,90 +61,119 @@ def flare_sample(rng, rate, flare, onset):
     if flare.rises:
         share *= np.clip(begins / flare.seconds, 0, 1)
     signals = [rate * sim.rates(flux) for flux in (sim.flux_of(1), flare.flux)]
-    return Sample.draw(rng, [1 - share, share], signals)
+    shares = [1 - share, share, share * flare.more_background]
+    return Sample.draw(rng, shares, [*signals, ON_AND_OFF])
 
 
-def our_alerts(rate, quiet, samples):
-    """For each sample, the slice of the first alert when it follows the quiet hour."""
-    analysis, context = sim.new_stream(rate)
-    for i, on_off in enumerate(quiet.counts()):
-        analysis.update(context, sim.piece(sim.START + i * sim.SLICE, on_off))
-    saved = stored.save(analysis, codec := Codec())
-    data = codec.encode(saved)
-    for sample in samples:
-        analysis, first = stored.load(codec.decode(data, stored.State), codec), np.inf
-        for i, on_off in enumerate(sample.counts(), QUIET_SLICES):
-            records = analysis.update(context, sim.piece(sim.START + i * sim.SLICE, on_off))
+def quiet_sample(rng, rate, hours=1):
+    return Sample.draw(rng, [np.ones(hours * QUIET_SLICES)], [sim.rates(sim.flux_of(rate))])
+
+
+class Observer:
+    """Flarewatch's analysis of one stream, from which flares can branch off."""
+
+    def __init__(self, rate, tolerance=sim.TOLERANCE):
+        self.analysis, self.context = sim.new_stream(rate, tolerance=tolerance)
+        self.time = sim.START
+
+    def observe(self, sample):
+        """Quiet data. Returns whether they passed without an alert."""
+        first = self._first_alert(self.analysis, sample)
+        self.time += sample.slices * sim.SLICE
+        self._codec = Codec()
+        self._saved = self._codec.encode(stored.save(self.analysis, self._codec))
+        return first == np.inf
+
+    def first_alert(self, sample):
+        """Its slice, if the sample were to follow."""
+        copy = stored.load(self._codec.decode(self._saved, stored.State), self._codec)
+        return self._first_alert(copy, sample)
+
+    def _first_alert(self, analysis, sample):
+        for i, on_off in enumerate(sample.counts()):
+            records = analysis.update(self.context, sim.piece(self.time + i * sim.SLICE, on_off))
             if any(isinstance(record, Alert) for record in records):
-                first = i
-                break
-        yield first
+                return i
+        return np.inf
+
+
+def settled_observer(rng, rate):
+    while not (observer := Observer(rate)).observe(quiet_sample(rng, rate, SETTLED_HOURS)):
+        pass
+    return observer
 
 
 def calibrated_rivals(rng, rate):
-    """{flare: [(name, the slices in which it fires on a sample)]}, all at our false-alarm rate.
+    """[(name, flare or None for all, the slices in which it fires on a sample)].
 
-    The sky for that has the source at the tolerance and alpha 5% too low, the worst that
-    Flarewatch allows for. Only the told FOCuS may take its background as exact.
+    All have our false-alarm rate. The sky for that has the source at the tolerance and alpha 5% too
+    low, the worst that Flarewatch allows for. Only the told FOCuS may take its background as exact.
     """
     quiet = sim.TOLERANCE * sim.rates(sim.flux_of(rate))
-    always = np.ones(int(CALIBRATION_HOURS * 3600 / sim.SLICE))
-    extra = (sequential.ALPHA_MARGIN - 1) * BACKGROUND
-    exact, worst = (Sample.draw(rng, [always], [s]) for s in (quiet, quiet + extra))
-
-    def calibrated(statistic, calm=worst):
-        peaks = statistic(calm).reshape(-1, 4 * 720).max(axis=1)  # of each four hours
-        level = rivals.threshold(peaks, CALIBRATION_HOURS, sim.HOURS)
-        return lambda sample: np.flatnonzero(statistic(sample) >= level)
-
-    def adwin(series):
-        calm = Sample.draw(rng, [always[: int(sim.HOURS * 3600 / sim.SLICE)]], [quiet])
-        delta = rivals.boldest_delta(series(calm))
-        return lambda sample: rivals.drifts(delta, series(sample))
-
-    rate_on = (quiet + BACKGROUND).sum()
-    common = [
-        (TOLD_FOCUS, calibrated(rivals.poisson_focus(rate_on), exact)),
-        (FOCUS, calibrated(rivals.poisson_focus(rate_on + extra.sum()))),
-        (FACT, calibrated(rivals.fact_rule(quiet))),
-        (ADWIN, adwin(Sample.on_energies)),
-        (ADWIN, adwin(Sample.on_counts)),
+    extra, rate_on = (sequential.ALPHA_MARGIN - 1) * BACKGROUND, (quiet + BACKGROUND).sum()
+    on_worst_sky = [
+        (FOCUS, None, rivals.poisson_focus(rate_on + extra.sum())),
+        (FACT, None, rivals.fact_rule(quiet)),
     ]
-    found = {}
     for flare in FLARES:
         # For the slow rise, the told CUSUM gets the best of several levels on the way.
-        levels = (0.15, 0.25, 0.4, 0.6) if flare.rises else (1,)
-        told = [rate * sim.rates(sim.flux_of(1) * (1 - x) + flare.flux * x) for x in levels]
-        cusums = [(TOLD, calibrated(rivals.told_cusum(f, quiet, BACKGROUND))) for f in told]
-        found[flare.name] = cusums + common
-    return found
+        for x in (0.15, 0.25, 0.4, 0.6) if flare.rises else (1,):
+            told = rate * sim.rates(sim.flux_of(1) * (1 - x) + flare.flux * x)
+            on_worst_sky.append((TOLD, flare.name, rivals.told_cusum(told, quiet, BACKGROUND)))
+
+    def calm(signal, hours):
+        return Sample.draw(rng, [np.ones(hours * QUIET_SLICES)], [signal])
+
+    def calibrated(methods, signal):
+        peaks = []  # of each four hours
+        for _ in range(CALIBRATIONS):
+            sample = calm(signal, CALIBRATION_HOURS)
+            peaks.append([f(sample).reshape(-1, 4 * QUIET_SLICES).max(1) for *_, f in methods])
+        for (name, flare, statistic), own in zip(methods, np.hstack(peaks), strict=True):
+            level = rivals.threshold(own, CALIBRATIONS * CALIBRATION_HOURS, sim.HOURS)
+            yield name, flare, lambda s, f=statistic, level=level: np.flatnonzero(f(s) >= level)
+
+    def adwin(name, series):
+        delta = rivals.boldest_delta(series(calm(quiet, sim.HOURS)))
+        return name, None, lambda sample: rivals.drifts(delta, series(sample))
+
+    return [
+        *calibrated([(TOLD_FOCUS, None, rivals.poisson_focus(rate_on))], quiet),
+        *calibrated(on_worst_sky, quiet + extra),
+        adwin(ADWIN, Sample.on_energies),
+        adwin(ADWIN_COUNTS, Sample.on_counts),
+    ]
 
 
 def measure(rate, trials):
-    """{flare: {method: delays}} for one source. A miss is infinite."""
+    """{flare: {method: delays}} for one source. A miss is infinite, as is a too early alert."""
     rng = np.random.default_rng(int(rate * 100))
-    methods = calibrated_rivals(rng, rate)
-    delays = {flare.name: [] for flare in FLARES}
-    for _ in range(trials):
-        quiet = Sample.draw(rng, [np.ones(QUIET_SLICES)], [sim.rates(sim.flux_of(rate))])
-        onset = rng.uniform(0, 300)
-        samples = [flare_sample(rng, rate, flare, onset) for flare in FLARES]
-        earliest = QUIET_SLICES + onset // sim.SLICE
-        for flare, sample, ours in zip(
-            FLARES, samples, our_alerts(rate, quiet, samples), strict=True
-        ):
-            theirs = [
-                next((i for i in fires(quiet + sample) if i >= earliest), np.inf)
-                for _, fires in methods[flare.name]
-            ]
-            firsts = np.array([ours if ours >= earliest else np.inf, *theirs])
-            delays[flare.name].append((firsts + 1 - QUIET_SLICES) * sim.SLICE - onset)
-    results = {}
-    for name, rows in delays.items():
-        names = [OURS, *(method for method, _ in methods[name])]
-        # Of several settings under one name, each flare gets the best.
-        ranked = sorted(zip(names, np.transpose(rows), strict=True), key=lambda x: rank(x[1]))
-        results[name] = {method: next(d for n, d in ranked if n == method) for method in names}
+    methods, settled = calibrated_rivals(rng, rate), settled_observer(rng, rate)
+    delays = defaultdict(list)
+    for trial in range(trials):
+        quiet, onset = quiet_sample(rng, rate), rng.uniform(0, 300)
+        ours = {OURS: Observer(rate), STRICT: Observer(rate, 1.0), SETTLED: settled}
+        silent = {name: observer.observe(quiet) for name, observer in ours.items()}
+        for flare in FLARES + NO_FLARES * (trial % NO_FLARE_EVERY == 0):
+            sample, earliest = flare_sample(rng, rate, flare, onset), onset // sim.SLICE
+            firsts = {
+                (name, 0): observer.first_alert(sample) if silent[name] else np.inf
+                for name, observer in ours.items()
+                if name == OURS or flare.rate_only
+            }
+            for setting, (name, only_for, fires) in enumerate(methods):
+                if only_for in (None, flare.name):
+                    slices = (i - QUIET_SLICES for i in fires(quiet + sample))
+                    firsts[name, setting] = next((i for i in slices if i >= earliest), np.inf)
+            for key, first in firsts.items():
+                delay = (first + 1) * sim.SLICE - onset if first >= earliest else np.inf
+                delays[flare.name, *key].append(delay)
+        if not silent[SETTLED]:
+            settled = settled_observer(rng, rate)
+    results = defaultdict(dict)
+    # Of several settings under one name, each flare gets the best.
+    for (flare, name, _), found in sorted(delays.items(), key=lambda item: rank(item[1])):
+        results[flare].setdefault(name, np.array(found))
     return results
 
 
@@ -196,23 +186,68 @@ def cell(delays):
     return (f"{median:.0f}" if median < np.inf else "-") + (f" ({found:.0%})" if found < 1 else "")
 
 
-def report(trials=41):
-    """Print the table, and return it as {(flare, rate): {method: delays}}."""
-    results = {rate: measure(rate, trials) for rate in RATES}
-    table = {(flare.name, rate): results[rate][flare.name] for flare in FLARES for rate in RATES}
-    methods = list(next(iter(table.values())))
-    print("| Flare | Events/s |", " | ".join(methods), "| Over the best rival |")
-    print("|---" * (len(methods) + 3) + "|")
-    for (name, rate), row in table.items():
-        ours, best = np.median(row[OURS]), min(np.median(row[rival]) for rival in REAL_RIVALS)
-        ratio = f"{ours / best:.2f}" if max(ours, best) < np.inf else ""
-        print(f"| {name} | {rate:g} |", " | ".join(map(cell, row.values())), f"| {ratio} |")
-    rate_only = [flare.name for flare in FLARES if flare.rate_only]
-    for method in (TOLD, TOLD_FOCUS, FOCUS):
-        rows = [row for (name, _), row in table.items() if method == TOLD or name in rate_only]
-        medians = np.array([[np.median(row[m]) for m in (OURS, method)] for row in rows])
-        both = np.isfinite(medians).all(axis=1)
-        ratio = np.exp(np.log(medians[both, 0] / medians[both, 1]).mean())
-        lost = (np.isfinite(medians[:, 1]) & ~both).sum()
-        print(f"Over {method}: {ratio:.2f} in {both.sum()} rows; {lost} more only it finds")
-    return table
+def ratio(rows, method, *others):
+    """The geometric mean of a method's median over the best of the others', with its error.
+
+    Rows count where both find over half. The error comes from resampling their common trials.
+    """
+    rng, logs = np.random.default_rng(0), []
+    for row in rows:
+        pair = np.array([row[method], min((row[other] for other in others), key=rank)])
+        if np.isfinite(np.median(pair, axis=1)).all():
+            trials = pair.shape[1]
+            resampled = np.vstack([np.arange(trials), rng.integers(trials, size=(400, trials))])
+            # A resampled median may be a miss, and then counts as the longest delay.
+            medians = np.median(pair.clip(max=pair[np.isfinite(pair)].max())[:, resampled], axis=2)
+            logs.append(np.log(medians[0] / medians[1]))
+    if not logs:
+        return ""
+    ratios = np.exp(np.mean(logs, axis=0))
+    return f"{ratios[0]:.2f} ± {ratios[1:].std():.2f}" + f" in {len(logs)} rows" * (len(rows) > 1)
+
+
+def print_table(header, rows):
+    for row in [header, ["---"] * len(header), *rows]:
+        print("|", " | ".join(row), "|")
+    print()
+
+
+def report():
+    results = {rate: measure(rate, trials) for rate, trials in TRIALS.items()}
+
+    def rows_of(flares):
+        return {(f.name, f"{rate:g}"): results[rate][f.name] for f in flares for rate in TRIALS}
+
+    rows, rate_rows = rows_of(FLARES), rows_of([flare for flare in FLARES if flare.rate_only])
+    shown = [OURS, TOLD, TOLD_FOCUS, *REAL_RIVALS]
+    print_table(
+        ["Flare", "Events/s", *shown, "Over the best rival", "The told CUSUM over it"],
+        [
+            [*key, *(cell(row[m]) for m in shown)]
+            + [ratio([row], method, *REAL_RIVALS) for method in (OURS, TOLD)]
+            for key, row in rows.items()
+        ],
+    )
+    shown = [ADWIN_COUNTS, STRICT]
+    print_table(
+        ["Flare", "Events/s", *shown, "Over ADWIN", "As shipped, over ADWIN"],
+        [
+            [*key, *(cell(row[m]) if m in row else "" for m in shown)]
+            + [ratio([row], m, ADWIN_COUNTS) if m in row else "" for m in (STRICT, OURS)]
+            for key, row in rows.items()
+        ],
+    )
+    shown = [OURS, TOLD_FOCUS, *REAL_RIVALS, ADWIN_COUNTS]
+    print_table(
+        ["No flare", "Events/s", *shown],
+        [
+            [*key, *(f"{np.isfinite(row[m]).mean():.0%}" for m in shown)]
+            for key, row in rows_of(NO_FLARES).items()
+        ],
+    )
+    print("All flares, over the told CUSUM:", ratio(rows.values(), OURS, TOLD))
+    for rival in (TOLD_FOCUS, FOCUS):
+        for method in (OURS, SETTLED, TOLD):
+            print(f"Rate flares, {method} over {rival}:", ratio(rate_rows.values(), method, rival))
+    print("Settled:", {key: cell(row[SETTLED]) for key, row in rate_rows.items()})
+    return results

@@ -8,11 +8,14 @@ import sys
 import delays
 import false_alarms
 import long_term
+import spent_share
 
 PARTS = {
     "delays": delays.report,
     "false-alarms": false_alarms.report,
-    "share": false_alarms.report_share,
+    "loose": false_alarms.report_loose,
+    "share": spent_share.report,
+    "default-share": spent_share.report_at_default,
     "faint": long_term.report_faint,
     "light-curves": long_term.report_light_curves,
     "ten-years": long_term.report_ten_years,

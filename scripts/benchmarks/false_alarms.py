@@ -158,6 +158,6 @@ def report(streams=3, skies=SKIES, hours=sim.HOURS):
     print(f"| **All** (allowed: {all_hours / hours:.1f}) | | | {all_hours:,.0f} | {all_alarms} |")
 
 
-def report_share(streams=3):
+def report_loose(streams=3):
     """At a setting so loose that there are enough false alarms to count."""
     report(streams, AT_TOLERANCE, hours=2)

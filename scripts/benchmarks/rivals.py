@@ -10,6 +10,8 @@ from river.drift import ADWIN
 
 from csea import sequential
 
+HIGHEST_PEAKS = 300
+
 
 def told_cusum(flare, quiet, background):
     """The background-proof CUSUM that knows the flare's rate in every cell."""
@@ -81,7 +83,7 @@ def drifts(delta, series):
 
 def boldest_delta(series):
     """The boldest setting with at most one false alarm in a quiet series."""
-    for delta in 0.99 * 0.25 ** np.arange(30):
+    for delta in 0.99 * 0.5 ** np.arange(60):
         found = drifts(delta, series)
         if next(found, None) is None or next(found, None) is None:
             return delta
@@ -90,5 +92,6 @@ def boldest_delta(series):
 
 def threshold(peaks, hours, hours_per_false_alarm):
     """From the heights of quiet excursions, whose tail is exponential."""
-    top = np.sort(peaks)[-101:]
-    return top[0] + np.mean(top[1:] - top[0]) * np.log(100 * hours_per_false_alarm / hours)
+    top = np.sort(peaks)[-HIGHEST_PEAKS - 1 :]
+    rarer = HIGHEST_PEAKS * hours_per_false_alarm / hours
+    return top[0] + np.mean(top[1:] - top[0]) * np.log(rarer)

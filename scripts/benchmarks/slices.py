@@ -53,11 +53,11 @@ def configured(rate):
     return {"baseline": {"flux": float(flux_of(rate)[grid.CENTERS > 0].sum()), "index": INDEX}}
 
 
-def new_stream(rate=None, stored=None, hours=HOURS, name="x", window=None):
+def new_stream(rate=None, stored=None, hours=HOURS, name="x", window=None, tolerance=TOLERANCE):
     """A stream's analysis and its context, with a configured baseline of `rate` if given."""
     settings = {
         "targets": {} if rate is None else {name: configured(rate)},
-        "detection": {"hours_per_false_alarm": hours, "tolerance": TOLERANCE},
+        "detection": {"hours_per_false_alarm": hours, "tolerance": tolerance},
         "windows": {"length": window, "step": window} if window else {},
     }
     analysis = msgspec.convert(settings, Analysis)
