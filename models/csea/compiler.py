@@ -9,7 +9,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
@@ -35,7 +35,7 @@ class _Cache(FunctionCache):
 
 def _files_of(function: Callable[..., Any]) -> set[str]:
     """Its own, and those of the loops that it calls by name."""
-    named = (function.__globals__.get(name) for name in function.__code__.co_names)
+    named = (function.__globals__.get(name, "") for name in function.__code__.co_names)
     called = {inspect.unwrap(loop) for loop in named if hasattr(type(loop), "dispatcher")}
     return {function.__code__.co_filename}.union(*map(_files_of, called - {function}))
 

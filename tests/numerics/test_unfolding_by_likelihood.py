@@ -76,11 +76,15 @@ def test_the_band_covers_each_spectrum_two_times_in_three(spectrum):
     assert 0.58 <= np.mean(inside) <= 0.78
 
 
-@pytest.mark.parametrize(("n", "background"), [(0, 0), (4, 0), (20, 500)])
-def test_too_few_events_give_no_curve(n, background):
-    sample = observe(np.random.default_rng(0), toy.power_law(2.7), n, background)
-    assert unfold_likelihood(sample.response, sample.counts) is None
-    assert unfold_contributions(sample.response, sample.counts) is None
+@pytest.mark.parametrize("unfold", [unfold_likelihood, unfold_contributions])
+@pytest.mark.parametrize(
+    ("excess", "background", "drawn"),
+    [(0, 0, False), (8, 0, False), (9, 0, True), (100, 1000, False), (120, 1000, True)],
+)
+def test_a_curve_takes_an_excess_of_three_times_its_error(unfold, excess, background, drawn):
+    shares = np.isin(np.arange(100), [32, 34, 38, 44]) / 4
+    counts = Counts((excess + background) * shares, background * shares, background * shares / 5)
+    assert (unfold(conditions().response, counts) is not None) == drawn
 
 
 @pytest.mark.parametrize("edge", [0.1, 0.29, 0.3, 0.31])

@@ -62,8 +62,8 @@ def test_a_pure_hardening_is_found_fast_with_its_energies(rng):
 
 def test_a_bump_is_placed(rng):
     bump = flux_of(1.1, toy.with_bump(toy.power_law(2.7), 3.0, 6.0, 0.1))
-    found = [first_change(rng, bump)[1].changed_energies for _ in range(5)]
-    assert 1.2 < np.median([energies.e_min for energies in found]) < 3
+    found = [first_change(rng, bump)[1].changed_energies for _ in range(9)]
+    assert 1.2 < np.median([energies.e_min for energies in found]) < 3  # as 93% of them are
     assert np.median([energies.factor for energies in found]) > 2
 
 

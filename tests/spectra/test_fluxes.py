@@ -81,7 +81,7 @@ def test_a_few_events_borrow_the_earlier_shape_and_never_a_later_one(rng):
         fluxes = np.array([spectra.measure(d, assuming()).flux for d in few])
         return np.sqrt(np.mean((fluxes / (steep @ grid.share_between(1.0)) - 1) ** 2))
 
-    assert scatter(1800) < 0.6 < 1.5 < scatter(-100)
+    assert scatter(1800) < 0.9 < 1.2 < scatter(-100)  # 0.47 +- 0.10, and 1.77 +- 0.14
 
 
 def test_a_few_events_borrow_the_reference_shape(rng):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.table import Table
+from click.testing import CliRunner
 from msgspec.structs import replace
-from typer.testing import CliRunner
 
 from flarewatch import simulation as toy
 from flarewatch.cli import app
