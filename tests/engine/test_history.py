@@ -198,6 +198,15 @@ def test_bad_data_leave_the_history():
     assert engine.take_history() == [(STREAM, name, None)] and not engine.learned_baselines()
 
 
+def test_bad_data_reported_the_next_day_cost_the_night_only_their_own_run():
+    messages = toy.simulate_night(
+        [toy.Source(flux=2e-11)], toy.Night(6, 60, start=T0, features=True)
+    )
+    bad = BadData(STREAM, T0 + 10, T0 + 20, "car lights")
+    records = run([*messages, Tick(STREAM, 7 * 3600), bad], config(), toy_model())
+    assert [record.livetime for record in night_records(records)] == pytest.approx([360, 300])
+
+
 def test_a_late_run_completes_its_night():
     records = run(night(0) + night(1, seconds=100) + night(0.05), config(FLUX))
     partial, whole = (record for record in night_records(records) if record.night == "2026-01-15")

@@ -9,8 +9,11 @@ from flarewatch.engine.dataset import OnOffDataset, total
 from flarewatch.engine.steps import RunClosed
 
 MOST_NIGHTS = 3  # tonight, and others that late data or a wrong clock may still return to
-SEPARATE_RUNS = 3  # the latest of a night, so that bad data in them cost no others
 REAL_NIGHT = 600.0  # seconds that a wrong clock is unlikely to fill
+
+SEPARATE_RUNS, SEPARATE_RESPONSES = 36, 3
+"""A night's runs are kept apart, so that bad data in one cost no others. A run's own response is a
+hundred times as large as its counts, and only the latest few of those are."""
 
 
 class NightSum(Struct, dict=True):
@@ -38,6 +41,14 @@ class NightSum(Struct, dict=True):
     @property
     def dataset(self) -> OnOffDataset | None:
         return total(self.runs) if self.runs else None
+
+    def merge_oldest(self, most_responses: int) -> None:
+        """Until the runs, and the responses that no model gives, are few enough to be stored."""
+        while len(runs := self.runs) > 1:
+            responses = {c for run in runs for c in run.livetimes if c.model is None}
+            if len(runs) <= SEPARATE_RUNS and len(responses) <= most_responses:
+                break
+            runs[:2] = [(runs[0] + runs[1]).compacted(1)]
 
     def takes(self, observation: str, time: float) -> bool:
         near = self.start - NIGHT_GAP < time < self.stop + NIGHT_GAP
@@ -80,8 +91,7 @@ class Nights(Struct):
                 if night.runs and night.runs[0].conditions.cells != dataset.conditions.cells:
                     night.runs = []
                 night.runs.append(dataset.compacted(1))
-                if len(night.runs) > SEPARATE_RUNS:
-                    night.runs[:2] = [(night.runs[0] + night.runs[1]).compacted(1)]
+                night.merge_oldest(SEPARATE_RESPONSES)
         self._release(run.observation)
 
     def take_finished(self, time: float) -> list[NightSum]:
@@ -96,8 +106,7 @@ class Nights(Struct):
         ]
         for night in finished:
             night.published = True
-            if night.runs:
-                night.runs = [total(night.runs).compacted(1)]
+            night.merge_oldest(1)
         if len(self.nights) > 1 and self.nights[-1].stop - self.nights[-1].start >= REAL_NIGHT:
             self.nights = [n for n in self.nights[:-1] if not n.published] + self.nights[-1:]
         elif len(self.nights) > MOST_NIGHTS and self.nights[0].published:
