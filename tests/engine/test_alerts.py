@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from csea.distances import emd
 from flarewatch import simulation as toy
@@ -320,8 +321,9 @@ def test_false_alarms_keep_to_the_set_rate():
     )
     records = run([plain_events((24 * 3600, 0.3, 2.7), background=0.3)], config)
     quiet_hours = sum(window.state != "flaring" for window in windows(records)) / 6
-    # One is allowed for each of these hours, and about half of that is spent.
-    assert 0 < len(alerts(records, "initial")) <= quiet_hours
+    # The mean is at most one for each of these hours, and over half of that is spent.
+    least, most = stats.poisson.ppf([0.001, 0.999], [quiet_hours / 2, quiet_hours])
+    assert 0 < least <= len(alerts(records, "initial")) <= most
 
 
 @pytest.mark.parametrize("method", ["likelihood", "contributions"])

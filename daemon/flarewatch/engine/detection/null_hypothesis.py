@@ -61,7 +61,7 @@ class NullHypothesis:
         self.shape_known = not self.bare_rate or shape is not None
         usual = self.flux
         if self.bare_rate and shape is not None:
-            scale = self.rate / shape.spectrum.sum()
+            scale = self.rate / float(shape.spectrum.sum())
             usual, self.tolerated = scale * shape.spectrum, tolerance * max(scale, 1) * shape.upper
         self.quiet, self._surplus_flux, self._surplus = self._templates_under(response)
         self._usual = self._pooled(response.matrix @ usual)
@@ -82,11 +82,11 @@ class NullHypothesis:
 
     def flare_rates(self, background: Floats) -> Floats:
         """(templates, cells): the signal in each flare."""
-        return self.quiet + _strength(self.quiet.sum(), background, 1.0) * self._surplus
+        return self.quiet + _strength(self.quiet, background, 1.0) * self._surplus
 
     def flare_fluxes(self, background: Floats) -> Floats:
         """(templates, true bins): the same as fluxes."""
-        return self.tolerated + _strength(self.quiet.sum(), background, 1.0) * self._surplus_flux
+        return self.tolerated + _strength(self.quiet, background, 1.0) * self._surplus_flux
 
     def significance(self, dataset: OnOffDataset, alpha: float) -> float:
         """sqrt(2 log L) of the flare template that fits best, over the tolerated baseline."""
@@ -133,15 +133,15 @@ class NullHypothesis:
         self, quiet: Floats, surplus: Floats, background: Floats, alpha: float, seconds: float
     ) -> Weights:
         """For the signal and the background of so many seconds."""
-        flares = quiet + _strength(quiet.sum(), background, seconds) * surplus
+        flares = quiet + _strength(quiet, background, seconds) * surplus
         weights = sequential.best_weights(flares, quiet, background, alpha)
         rates = np.array([quiet, self._usual * seconds, background])
         if not self.bare_rate:
             return Weights(sequential.log_factors(weights, alpha), rates.dot(weights.T))
         # Only the sum of the cells is known, so the templates of the same shape take them as one.
-        total, all_background = self.signal * seconds, background.sum(keepdims=True)
+        total = np.array([self.signal * seconds])
         flares = total + _strength(total, background, seconds) * _RISES
-        flat = sequential.best_weights(flares, np.array([total]), all_background, alpha)
+        flat = sequential.best_weights(flares, total, background.sum(keepdims=True), alpha)
         weights[_SAME_SHAPE] = flat
         weights[~_SAME_SHAPE] *= self.shape_known
         costs = rates.dot(weights.T)
@@ -149,5 +149,6 @@ class NullHypothesis:
         return Weights(sequential.log_factors(weights, alpha), costs)
 
 
-def _strength(signal: float, background: Floats, seconds: float) -> float:
-    return float(signal + FAINT_SHARE * background.sum() + FAINT_RATE * seconds)
+def _strength(signal: Floats, background: Floats, seconds: float) -> float:
+    """The events that the templates multiply."""
+    return float(signal.sum() + FAINT_SHARE * background.sum() + FAINT_RATE * seconds)
