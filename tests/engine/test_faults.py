@@ -110,6 +110,17 @@ def test_an_old_run_sent_again_changes_no_run(ids):
     assert [counts(r) for r in runs(outcome.records)] == list(map(counts, clean))
 
 
+@pytest.mark.parametrize("period", [60, 200])
+def test_a_second_producer_that_lags_costs_only_its_first_batch(period):
+    clean = Producer.night(rate=5, background=5, factor=1, runs=False)
+    second = np.arange(len(clean.events)) % 2 == 1
+    outcome = clean.in_batches(second, period).run()
+    assert not outcome.alerts
+    assert sum(outcome.status.dropped.values()) <= clean.during(0, period).sum()
+    livetime = sum(r.livetime for r in runs(outcome.records))
+    assert livetime == pytest.approx(1860, abs=period)
+
+
 def counts(record):
     return record.run, record.start, record.stop, record.livetime, record.n_on, record.n_off
 

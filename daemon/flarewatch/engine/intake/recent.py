@@ -12,6 +12,9 @@ from flarewatch.engine.intake.loops import disorder, thin_out
 REMEMBERED = 512
 """At least so many events are kept, which on a faint stream reach back for hours."""
 
+LOOKED_BACK = 50_000
+"""The most that are kept for the sake of late ones. They all go into each snapshot."""
+
 MAX_REMEMBERED = 5_000_000
 
 
@@ -87,10 +90,15 @@ class RecentEvents(Struct):
             self.bins = [np.concatenate(self.bins, dtype=np.int16)]
         return self.times[0], self.keys[0], self.bins[0]
 
-    def trim(self, start: float, stop: float) -> list[tuple[float, float]]:
-        """Keep the latest events, and those with ids in this span. Returns the others' spans."""
+    def trim(self, start: float, stop: float, all_from: float) -> list[tuple[float, float]]:
+        """Forget the older events, and return the spans of their times.
+
+        The latest stay, as do those with ids from `start` to `stop`, and any from `all_from` on.
+        """
         times, keys, _ = self.joined()
         keep = (keys >= 0) & (times >= start) & (times < stop)
+        if all_from < math.inf:
+            keep[-LOOKED_BACK:] |= times[-LOOKED_BACK:] >= all_from
         keep[-REMEMBERED:] = True
         forgotten = self.keep(keep, stop)
         self.trim_at = self.size + max(REMEMBERED, self.size // 4)

@@ -104,7 +104,8 @@ class Sequences(Struct):
         self.slice_until(sequence, time - slicer.delays.lateness(lateness), time)
         if self.recent.size >= self.recent.trim_at:
             kept_from = sequence.sliced_until - slicer.delays.lateness(lateness)
-            for first, last in self.recent.trim(kept_from, time + NEAR):
+            all_from = time - slicer.delays.look_back if slicer.delays.look_back else math.inf
+            for first, last in self.recent.trim(kept_from, time + NEAR, all_from):
                 slicer.coverage.forget_events(first, last)
         return sequence
 

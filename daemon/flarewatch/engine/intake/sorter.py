@@ -96,6 +96,7 @@ class Sorter(Struct):
         sequences, slicer = self.sequences, self.slicer
         if abs(time - self.previous) > NEAR:
             self.unmatched_since = time
+        slicer.delays.note_late((sequences.now or math.inf) - slicer.grid.start(time))
         marker = slicer.coverage.marker_after(self.unmatched_since, interval)
         forgotten = slicer.grid.start(time) <= interval.forgotten_until
         if forgotten and time > marker + MARKER_MISSED:

@@ -26,11 +26,14 @@ class Delays(Struct):
         lag: Of the ON events and of the OFF events, behind the other region's.
         disorder: Of events behind later ones of their own region.
         patience: The silence after which a producer that sends in batches has carried on.
+        look_back: For how long events are remembered, since others have come that late. Only
+            then can a late event be told from a repeated one.
     """
 
     lag: list[float] = field(default_factory=lambda: [0.0, 0.0])
     disorder: float = 0.0
     patience: float = 0.0
+    look_back: float = 0.0
 
     def update(self, time: Floats, on: Mask, newest: list[float]) -> None:
         """Learn from events out of order. `newest` has each region's latest time before them."""
@@ -46,7 +49,14 @@ class Delays(Struct):
     def note_silence(self, seconds: float) -> None:
         self.patience = max(self.patience, min(MARGIN * seconds + 10, LONGEST_PATIENCE))
 
+    def note_late(self, seconds: float) -> None:
+        """With a reserve, so that it lasts while it fades until a producer's next batch."""
+        if seconds <= LONGEST_WAIT:
+            self.look_back = max(self.look_back, 3 * seconds)
+
     def fade(self, seconds: float) -> None:
+        if self.look_back:  # A jump of the time hardly counts: it may be the late events' own.
+            self.look_back = max(self.look_back - min(seconds, LONGEST_DISORDER) / 2, 0.0)
         if self.patience or self.disorder or any(self.lag):
             fading = 0.5 ** (seconds / HALF_LIFE)
             self.lag, self.patience = [lag * fading for lag in self.lag], self.patience * fading

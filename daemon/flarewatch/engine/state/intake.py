@@ -79,6 +79,7 @@ class Delays(Stored):
     lag: list[float]
     disorder: float
     patience: float
+    look_back: float = 0.0
 
 
 class Dropped(Stored):
