@@ -15,6 +15,7 @@ import pytest
 from command import flarewatch
 from dl3_files import write_run
 from flarewatch import simulation
+from flarewatch.config import Config
 from flarewatch.data import records
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import StreamKey
@@ -24,6 +25,7 @@ from flarewatch.io.baselines import read_baselines
 from flarewatch.results import read_results
 from flarewatch.workflows.archive import Inputs, replay_files
 from flarewatch.workflows.replay import replay
+from flarewatch.workflows.replay_input import Archive, unused_names
 from flarewatch.workflows.replay_summary import Summary
 from nights import STREAM, plain_events, run, settings, toy_model
 from reading import read
@@ -137,6 +139,16 @@ def test_a_stored_baseline_is_used_and_a_misspelt_target_is_pointed_out(night, s
     assert "Toy blaser" in done.stderr
     assert read_results(tmp_path / "out").alerts[0].baseline.origin == "stored"
     assert STREAM in read_baselines(tmp_path / "out" / "learned-baselines.json")
+
+
+def test_another_telescopes_rate_is_pointed_out_as_unused():
+    engine = Engine(Config())
+    run([plain_events((1800, 1, 2.7))], engine=engine)
+    rate = engine.learned_baselines()[STREAM]
+    archive, other = Archive([], Config()), STREAM._replace(telescope="Other")
+    assert not unused_names(archive, {STREAM: rate}, [STREAM])
+    [warning] = unused_names(archive, {other: rate}, [STREAM])
+    assert "another telescope: Other" in warning
 
 
 def test_notices_are_sent_only_on_request(site, tmp_path):

@@ -1,6 +1,6 @@
 """The messages that a replay works through."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +12,8 @@ from flarewatch.config import Config
 from flarewatch.config.targets import catalogue_for
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Message, RunStart, RunStop, StreamKey
-from flarewatch.data.names import one_line, plain_name
+from flarewatch.data.names import one_line, plain_name, stream_name
+from flarewatch.engine.reference import Baseline
 from flarewatch.io.readers import read_messages
 from flarewatch.io.readers.paths import FileError, find_files, is_fits
 from flarewatch.io.readers.streams import Streams
@@ -191,7 +192,7 @@ class NoDataError(InputError):
 
 
 def unused_names(
-    archive: Archive, baselines: Collection[StreamKey], streams: Iterable[StreamKey]
+    archive: Archive, baselines: Mapping[StreamKey, Baseline], streams: Collection[StreamKey]
 ) -> list[str]:
     """A misspelt name would otherwise leave its source without a baseline, and nobody the wiser."""
     identity = catalogue_for(archive.config.targets).identity
@@ -207,6 +208,16 @@ def unused_names(
     ]
     if baselines and targets.keys().isdisjoint(identity(key.target) for key in baselines):
         warnings.append(f"there is no baseline for these targets among the stored: {present}.")
+    for stream in streams:
+        own = {k: b for k, b in baselines.items() if identity(k.target) == identity(stream.target)}
+        telescope = plain_name(stream.telescope)
+        if own and not any(
+            b.kind == "area" or plain_name(k.telescope) == telescope for k, b in own.items()
+        ):
+            warnings.append(
+                f"the stored baseline of {stream_name(*stream)} is not used. It is a rate, "
+                f"measured with another telescope: {listing(key.telescope for key in own)}."
+            )
     return warnings
 
 
