@@ -62,6 +62,21 @@ def test_tables_are_joined_by_event_number_and_older_times_are_mjd_in_tai(copy):
     np.testing.assert_allclose(events.energy[:3], [np.nan, 0.31, 0.32])
 
 
+@pytest.mark.parametrize(("random_part", "live"), [(9e-5, 0.9), (0, 1)])
+def test_the_dead_time_comes_from_the_waits_between_triggers(copy, random_part, live):
+    waits = 1e-5 + np.random.default_rng(0).exponential(random_part, 50_000)
+    quarter_nanoseconds = (4e9 * waits.cumsum()).astype(np.uint64)
+    with h5py.File(copy, "r+") as file:
+        key = "dl1/event/subarray/trigger"
+        rows = np.resize(read_rows(file.pop(key))[:1], len(waits))
+        rows["event_id"] = np.arange(len(waits))
+        rows["time"][:, 0] += (quarter_nanoseconds // 4_000_000_000).astype(np.uint32)
+        rows["time"][:, 1] = quarter_nanoseconds % 4_000_000_000
+        file[key] = rows
+    # Unix seconds are rounded to 0.24 microseconds, which is 0.0024 of the mean wait.
+    assert read(copy)[0].live_fraction == pytest.approx(live, abs=0.005)
+
+
 def test_one_of_several_reconstructors_must_be_named(copy):
     with h5py.File(copy, "r+") as file:
         group = file["dl2/event/subarray/energy"]

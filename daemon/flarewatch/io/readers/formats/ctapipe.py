@@ -18,6 +18,7 @@ from flarewatch.data.errors import InputError
 from flarewatch.data.field import ON_RADIUS
 from flarewatch.data.messages import EARLIEST_TIME, LATEST_TIME, UNKNOWN, RunStart, StreamKey
 from flarewatch.io.readers import horizontal
+from flarewatch.io.readers.dead_time import Waits
 from flarewatch.io.readers.formats.ctapipe_tables import TRIGGERS, Showers, column, text_attribute
 from flarewatch.io.readers.formats.hdf5_columns import read_rows, row_ranges, to_batch
 from flarewatch.io.readers.formats.table import Table, Wanted
@@ -136,7 +137,10 @@ def _runs(file: h5py.File, showers: Showers, stream: StreamKey) -> list[tuple[Ru
     for number, *pointing in zip(numbers.tolist(), *_pointing(file, numbers, ICRS), strict=True):
         times = time[timed & (run == number)]
         ra, dec = (None if math.isnan(angle) else float(angle) for angle in pointing)
-        start = RunStart(stream, number, float(times.min()), pointing_ra=ra, pointing_dec=dec)
+        waits = Waits()
+        waits.update(np.diff(np.sort(times)))
+        first, live = float(times.min()), waits.live_fraction
+        start = RunStart(stream, number, first, live, pointing_ra=ra, pointing_dec=dec)
         runs.append((start, math.nextafter(times.max(), math.inf)))
     return runs
 
