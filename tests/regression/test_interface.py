@@ -17,7 +17,7 @@ SMALL = [
     r.LinearRegressor(),
     r.MLPRegressor(max_steps=400, max_epochs=60, random_state=0),
     r.MondrianForestRegressor(5, 20, random_state=0),
-    r.MondrianTreeRegressor(20, random_state=0),
+    r.MondrianTreeRegressor(40, random_state=0),
     r.QuantileBoostingRegressor(n_estimators=25, random_state=0),
     r.RandomForestRegressor(5, random_state=0),
 ]
@@ -45,7 +45,7 @@ def test_passes_the_estimator_checks_of_scikit_learn(template):
 
 @each
 def test_intervals_cover_about_what_they_claim(template):
-    model, (X, y) = clone(template).fit(*line(2000, 0)), line(2000, 1)
+    model, (X, y) = clone(template).fit(*line(4000, 0)), line(4000, 1)
     mean, std = model.predict(X, return_std=True)
     assert np.std(mean - y) < 0.26
     assert np.median(std) == pytest.approx(0.21, abs=0.05)
