@@ -26,7 +26,7 @@ LARGEST_RESERVE = 0.01  # of the threshold, and so of one false alarm
 
 PRETRIGGER_LEVEL, RELEASED, PRETRIGGER_LEFT = 0.7, 0.35, 0.5
 """At the first share of the reserve, a pretrigger releases the second, and keeps the third share of
-itself. Delays change by under 1% if any of them is half or twice as large."""
+itself. The delays hardly depend on these."""
 
 LARGEST_GAIN = 200.0  # nats in one slice; more could overflow
 
@@ -49,7 +49,7 @@ def update(
     signal: float,
     seconds: float,
     threshold: float,
-) -> tuple[float, float, float]:
+) -> tuple[float, float]:
     """Take one slice. `statistic` and `pretrigger` change in place.
 
     Args:
@@ -59,8 +59,8 @@ def update(
             the slice was exposed to them.
 
     Returns:
-        The reserve, the credit, and the sum of the statistics. The test fires when the product of
-        the last two reaches the threshold.
+        The reserve and the credit. The test fires when the credit times the sum of the statistics
+        reaches the threshold.
     """
     before, suspicion = _sum(statistic), _sum(pretrigger)
     if suspicion > PRETRIGGER_LEVEL * reserve:
@@ -81,7 +81,7 @@ def update(
     for k in range(len(prior)):
         statistic[k] *= math.exp(min(gains[0, k], LARGEST_GAIN))
         pretrigger[k] = min(pretrigger[k] * math.exp(min(gains[1, k], LARGEST_GAIN)), threshold)
-    return reserve + kept, credit, _sum(statistic)
+    return reserve + kept, credit
 
 
 @compiled

@@ -34,7 +34,7 @@ def _alarms(state, scalars, events, columns, factors, costs, signal, threshold):
             counts[off, cell] += sim.ALPHA if off else 1
         first += number
         gains = log_likelihoods(counts, factors, costs, sim.ALPHA, sim.SLICE, 1.0)
-        reserve, credit, total = update(
+        reserve, credit = update(
             statistic,
             pretrigger,
             scalars[0],
@@ -48,7 +48,7 @@ def _alarms(state, scalars, events, columns, factors, costs, signal, threshold):
             sim.SLICE,
             threshold,
         )
-        if total * credit >= threshold:
+        if statistic.sum() * credit >= threshold:
             alarms, state[:], credit = alarms + 1, 0, 1.0
         scalars[0], scalars[1] = reserve, credit
     return alarms

@@ -73,10 +73,10 @@ def test_whatever_the_pretrigger_does_no_allowance_is_made_or_lost():
     for number in range(1, 2001):
         gains = np.array([[0, 0], rng.normal(-0.5, 1, 2)])
         state = statistic, pretrigger, reserve, 1.0
-        reserve, _, total = shiryaev_roberts.update(
+        reserve, _ = shiryaev_roberts.update(
             *state, gains, np.zeros((3, 2)), prior, 1.0, 0.6, 0.0, 1.0, threshold
         )
-        assert total + reserve == pytest.approx(number)
+        assert statistic.sum() + reserve == pytest.approx(number)
         reserves.append(reserve)
     assert max(reserves) <= shiryaev_roberts.LARGEST_RESERVE * threshold
     assert np.diff(reserves).min() < -5

@@ -56,7 +56,7 @@ class Background(Struct):
 
 
 def _per_template() -> Floats:
-    return np.zeros_like(sequential.PRIOR)
+    return np.zeros(len(sequential.PRIOR))
 
 
 class SequentialTest(Struct, dict=True):
@@ -85,28 +85,27 @@ class SequentialTest(Struct, dict=True):
         self._chosen_for: tuple[NullHypothesis, float] | None = None
         self._weights: Weights | None = None
         self._flares: Floats | None = None
-        self._total: float = sum(self.statistic.tolist())
 
     @property
     def evidence(self) -> float:
         """The test fires when this reaches the live seconds between false alarms."""
-        return self._total * self.credit
+        return float(sum(self.statistic.tolist()) * self.credit)
 
     def evidence_of_alarm(self, threshold: float) -> float:
         """Chance gives so strong an alarm at most once in as many live seconds.
 
         The credit holds only at the threshold, and so does not count beyond it.
         """
-        return max(self._total, threshold)
+        return max(self.evidence / self.credit, threshold)
 
     def restart(self) -> None:
         self.statistic, self.pretrigger = _per_template(), _per_template()
-        self.credit, self.looks, self._total = 1.0, 0, 0.0
+        self.credit, self.looks = 1.0, 0
 
     def hold(self, threshold: float) -> None:
         """Kept at the threshold, the evidence is gone as soon as the reference has caught up."""
         self.statistic *= min(threshold / self.evidence, 1)
-        self.looks, self._total = self.looks + 1, sum(self.statistic.tolist())
+        self.looks += 1
 
     def resume(self) -> None:
         """Observation resumes after a long gap."""
@@ -165,7 +164,7 @@ class SequentialTest(Struct, dict=True):
         saving = min(SAVED_FOR_DUSK * livetime, MOST_SAVED - self.saved)
         released = self.at_dusk * -math.expm1(-livetime / (DUSK if weights else 1.0))
         self.saved, self.at_dusk = self.saved + saving, self.at_dusk - released
-        self.reserve, self.credit, self._total = shiryaev_roberts.update(
+        self.reserve, self.credit = shiryaev_roberts.update(
             self.statistic,
             self.pretrigger,
             self.reserve,
@@ -183,7 +182,6 @@ class SequentialTest(Struct, dict=True):
         if shape_held:
             for values in self.statistic, self.pretrigger, gain:
                 values[_SHAPE_TEMPLATES] = 0
-            self._total = sum(self.statistic.tolist())
         return gain
 
     def _expected_background(self, null: NullHypothesis, alpha: float) -> Floats:
