@@ -117,7 +117,9 @@ def test_a_source_that_the_search_finds_leaves_the_off_regions_and_gets_a_stream
 
 def test_the_records_of_a_found_source_hold_the_events_before_the_find():
     burst = source(north=1.2, flares=[Flare(100, 3, flux=1e-8)])
-    messages = simulate_field(Field([source(), burst]), replace(ONE_RUN, run_length=200))
+    messages = simulate_field(
+        Field([source(), burst], response=False), replace(ONE_RUN, run_length=200)
+    )
     records = run(messages)
     (alert,) = alerts(records, "initial")
     own = [r for r in records if isinstance(r, Run | NightRecord) and r.target == alert.target]

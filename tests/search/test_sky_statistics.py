@@ -92,14 +92,14 @@ def test_the_likelihood_at_a_known_source_has_a_mean_of_at_most_1_at_any_backgro
     """The mean of a product over a Poisson process is exp(sum of rate * (factor - 1))."""
     rng, rings = np.random.default_rng(0), len(known_source.RING_EDGES) - 1
     quiet, near = rng.uniform(0, 0.01, (2, 3, rings))
-    stakes = known_source.choose_stakes(
+    weights = known_source.choose_weights(
         quiet, np.array([2, 30])[:, None, None] * quiet, near, np.ones(3)
     )
 
     def ratio(band=0, distance=9.0, counted=0.0, livetime=0.0):
         event = np.array([distance]), np.zeros(1), np.array([band]), np.array([counted])
         sources = np.array([[0.0, 0.0, 1.0]]), np.zeros(1), 0
-        return np.exp(known_source.log_likelihoods(tuple(stakes), event, livetime, *sources))
+        return np.exp(known_source.log_likelihoods(tuple(weights), event, livetime, *sources))
 
     def log_mean(signal):
         total = np.log(ratio(livetime=1.0))

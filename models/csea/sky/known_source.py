@@ -1,7 +1,7 @@
 """The likelihood ratio of flares at a known position, from each event's energy and distance.
 
 It is the test of `csea.sequential`, with the surroundings of the source cut into rings and the
-whole field as the OFF region. With any stakes x >= 0 for each band and ring, and
+whole field as the OFF region. With any weights x >= 0 for each band and ring, and
 
     u = MARGIN * sum over rings of x * (the ring's background for each event in the field),
 
@@ -23,10 +23,10 @@ MARGIN = 1.1
 RING_EDGES = np.array([0, 0.15, 0.25, 0.35, 0.45, 0.55, 0.7, 0.85, 1])
 """In units of the radius within which events are weighed."""
 
-LARGEST_STAKE = 300.0
+LARGEST_WEIGHT = 300.0
 
 
-class Stakes(NamedTuple):
+class Weights(NamedTuple):
     """
     Attributes:
         events: x, of shape (templates, bands, rings).
@@ -39,7 +39,9 @@ class Stakes(NamedTuple):
     signal: Floats
 
 
-def choose_stakes(quiet: Floats, flares: Floats, background: Floats, field_rate: Floats) -> Stakes:
+def choose_weights(
+    quiet: Floats, flares: Floats, background: Floats, field_rate: Floats
+) -> Weights:
     """Those with which ln L grows fastest during each flare.
 
     Args:
@@ -50,14 +52,16 @@ def choose_stakes(quiet: Floats, flares: Floats, background: Floats, field_rate:
     """
     cosmic_rays = background * field_rate[:, None]
     surplus = np.maximum(flares - quiet - (MARGIN - 1) * cosmic_rays, 0)
-    stakes = surplus / (quiet + MARGIN * cosmic_rays + 1e-300)
-    stakes = np.minimum(stakes, LARGEST_STAKE) * (background > 0)
-    return Stakes(stakes, MARGIN * (stakes * background).sum(axis=2), (stakes * quiet).sum(axis=2))
+    weights = surplus / (quiet + MARGIN * cosmic_rays + 1e-300)
+    weights = np.minimum(weights, LARGEST_WEIGHT) * (background > 0)
+    return Weights(
+        weights, MARGIN * (weights * background).sum(axis=2), (weights * quiet).sum(axis=2)
+    )
 
 
 @compiled
 def log_likelihoods(
-    stakes: tuple[Floats, Floats, Floats],
+    weights: tuple[Floats, Floats, Floats],
     events: tuple[Floats, Floats, Integers, Floats],
     livetime: float,
     masks: Floats,
@@ -67,14 +71,14 @@ def log_likelihoods(
     """ln L of each template.
 
     Args:
-        stakes: The fields of `Stakes`.
+        weights: The fields of `Weights`.
         events: The x, y and band of the field's events, and a value above 0 for each background
             event.
         masks: Each known source's x and y, and the radius that its rings fill.
         brightness: That of `csea.sky.sudden_halo`, by which the others raise the background.
         source: Which of them is tested.
     """
-    on_events, on_background, on_signal = stakes
+    on_events, on_background, on_signal = weights
     x, y, bands, background = events
     mask, (templates, n_bands) = masks[source], on_background.shape
     raised = halo(brightness, masks, mask[0], mask[1], source)

@@ -45,9 +45,9 @@ def _settle(values: Floats, prior: Floats, scale: float, allowance: float) -> No
 def _weigh(
     stored: Floats, prior: Floats, x: float, y: float, psf: Floats, reach: float, terms: Floats
 ) -> None:
-    """Multiplies the statistics within reach of an event by 1 + stake * PSF.
+    """Multiplies the statistics within reach of an event by 1 + contrast * PSF.
 
-    `terms` has rows of each strength's stake and allowance, and a third to add the gains to.
+    `terms` has rows of each strength's contrast and allowance, and a third to add the gains to.
     """
     side = round(len(prior) ** 0.5)
     column, row, span = x / PIXEL + side // 2, y / PIXEL + side // 2, reach / PIXEL

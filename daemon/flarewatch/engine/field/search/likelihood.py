@@ -59,19 +59,19 @@ class SourceResponse:
         self.number, self.pixel = number, int(layout.pixels.index(x, y))
         self._chosen_for: tuple[object, ...] = (None, None, None)
 
-    def stakes(self, model: BackgroundModel, quiet: Floats, flares: Floats) -> tuple[Floats, ...]:
+    def weights(self, model: BackgroundModel, quiet: Floats, flares: Floats) -> tuple[Floats, ...]:
         """A plain tuple, which compiled code takes much faster than a named one."""
         old = self._chosen_for
         if model is not old[0] or quiet is not old[1] or flares is not old[2]:
             fit, self._chosen_for = model.acceptance, (model, quiet, flares)
-            stakes = known_source.choose_stakes(
+            weights = known_source.choose_weights(
                 (self.tolerated @ quiet)[:, None] * self.in_rings,
                 (flares @ self.matrix.T)[:, :, None] * self.in_rings,
                 fit.at(model.layout.pixels, self.pixel)[:, None] * self.areas,
                 model.rate * fit.shares,
             )
-            self._stakes = tuple(stakes)
-        return self._stakes
+            self._weights = tuple(weights)
+        return self._weights
 
 
 class SourceLikelihood(NamedTuple):
@@ -83,7 +83,7 @@ class SourceLikelihood(NamedTuple):
     def log_likelihoods(self, quiet: Floats, flares: Floats) -> Floats:
         model, (x, y, band, _), background, brightness, livetime = self.searched
         gains: Floats = known_source.log_likelihoods(
-            self.response.stakes(model, quiet, flares),
+            self.response.weights(model, quiet, flares),
             (x, y, band, background),
             *(livetime, model.layout.masks, brightness, self.response.number),
         )

@@ -47,6 +47,12 @@ def number(header: Header, key: str) -> float:
     return float(header[key])
 
 
+@lru_cache(maxsize=64)
+def conversion(stored: str, wanted: str) -> float:
+    """The factor from one unit to another. Raises `ValueError` if there is none."""
+    return float(units.Unit(stored.replace("^", "")).to(wanted))
+
+
 @dataclass(frozen=True, eq=False)
 class Hdu:
     """A table copied out of its file."""
@@ -74,7 +80,7 @@ class Hdu:
         if not unit or stored == unit:
             return column
         try:
-            return column * units.Unit(stored.replace("^", "")).to(unit)
+            return column * conversion(stored, unit)
         except ValueError as error:
             raise InputError(
                 f"{self.name} gives {name} in {stored!r}, which is no multiple of {unit}. "

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from csea import grid
-from csea.arrays import Floats, Mask
+from csea.arrays import Floats, Integers, Mask
 from csea.response import CELL_EDGES
 from flarewatch.data.errors import InputError
 from flarewatch.data.field import (
@@ -104,7 +105,7 @@ def _energies(hdu: Hdu) -> tuple[Floats, Floats]:
 
 
 def _offsets(hdu: Hdu) -> Floats:
-    return np.mean(hdu.axis("THETA", "deg"), axis=0)
+    return np.add(*hdu.axis("THETA", "deg")) / 2
 
 
 def _values(hdu: Hdu, name: str, unit: str = "", *inner: int) -> Floats:
@@ -131,11 +132,19 @@ def _from_known(hdu: Hdu, values: Floats, known: Mask, energies: Floats) -> Offs
         raise InputError(f"{hdu.name} is zero or NaN throughout. Export it again.")
     nodes, filled = np.mean(_energies(hdu), axis=0), known.any(axis=1)
     resampled = [
-        table[:, bins] @ interpolation_weights(energies, nodes[bins]).T
+        _interpolated(table[:, bins], nodes[bins], energies)
         for table, bins in zip(values, known, strict=True)
         if bins.any()
     ]
     return OffsetTable(_offsets(hdu)[filled], np.array(resampled))
+
+
+def _interpolated(values: Floats, nodes: Floats, points: Floats) -> Floats:
+    """Linearly along the last axis. The end values hold beyond the nodes."""
+    part, lower = np.modf(np.interp(points, nodes, np.arange(len(nodes))))
+    left = lower.astype(int)
+    right = np.minimum(left + 1, len(nodes) - 1)
+    return np.asarray(values[:, left] * (1 - part) + values[:, right] * part)
 
 
 def _effective_area(aeff: Hdu) -> tuple[OffsetTable, tuple[float, float]]:
@@ -147,12 +156,13 @@ def _effective_area(aeff: Hdu) -> tuple[OffsetTable, tuple[float, float]]:
     simulated = (area > 0).any(axis=1)
     if not simulated.any():
         raise InputError("its effective area is zero or NaN throughout. Export it again.")
-    for column in area.T:
-        if (holes := np.isnan(column)).any() and not holes.all():
-            column[holes] = np.interp(offsets[holes], offsets[~holes], column[~holes])
+    unknown = np.isnan(area)
+    for energy in np.flatnonzero(unknown.any(axis=0) & ~unknown.all(axis=0)):
+        holes = unknown[:, energy]
+        area[holes, energy] = np.interp(offsets[holes], offsets[~holes], area[~holes, energy])
     known = ~np.isnan(area[0])
     low, high = (edges[known] for edges in _energies(aeff))
-    area = area[:, known] @ interpolation_weights(grid.CENTERS, (low + high) / 2).T
+    area = _interpolated(area[:, known], (low + high) / 2, grid.CENTERS)
     area *= (low[0] < grid.CENTERS) & (high[-1] > grid.CENTERS)
     nearest, farthest = (edges[simulated] for edges in aeff.axis("THETA", "deg"))
     return OffsetTable(offsets, area), (float(nearest.min()), float(farthest.max()))
@@ -175,22 +185,32 @@ def _migration(edisp: Hdu) -> OffsetTable:
 
     is_sums = abs(usual(as_sums) - 1) < min(abs(usual(as_densities) - 1), UNIT_SUM_TOLERANCE)
     total = as_sums if is_sums else as_densities
-    if not is_sums:
-        matrix *= (high - low)[:, None]
     # A NaN may stand for zero, but not where part of the probability is missing with it.
     complete = ~has_holes | (total > 0.99 * usual(total))
-    below = np.zeros((len(matrix), len(low) + 1, matrix.shape[2]))
-    np.cumsum(matrix, axis=1, out=below[:, 1:])
-    below /= np.where(filled, total, 1)[:, None]
-    table = _from_known(edisp, below, filled & complete, grid.CENTERS)
 
-    migra = 10.0 ** (CELL_EDGES[:, None] - grid.CENTERS)
-    place = np.interp(migra, np.append(low[0], high), np.arange(len(low) + 1))
-    bins, true = np.minimum(place.astype(int), len(low) - 1), len(grid.CENTERS)
-    flat, index = table.values.reshape(len(table.offsets), -1), bins * true + np.arange(true)
-    lower, upper = flat.take(index, axis=1), flat.take(index + true, axis=1)
-    cumulative = lower + (upper - lower) * (place - bins)
-    return _compact(table.offsets, np.diff(cumulative, axis=1).clip(0))
+    # Cells and true energies lie on even grids, so their ratios take only a few values.
+    ratios, which = _ratios_of_cells()
+    edges = np.append(low[0], high)
+    reached = np.interp(ratios, edges, np.arange(len(edges)))[:, :, None] - np.arange(len(low))
+    overlaps = np.diff(reached.clip(0, 1), axis=0)[0] * (1 if is_sums else high - low)
+    kept = overlaps.any(axis=1)
+    probability = overlaps[kept] @ matrix / np.where(filled, total, 1)[:, None]
+    table = _from_known(edisp, probability, filled & complete, grid.CENTERS)
+    by_ratio = np.zeros((len(table.offsets), len(kept), len(grid.CENTERS)), np.float16)
+    by_ratio[:, kept] = table.values
+    return OffsetTable(table.offsets, by_ratio.reshape(len(by_ratio), -1).take(which, axis=1))
+
+
+@cache
+def _ratios_of_cells() -> tuple[Floats, Integers]:
+    """The distinct ratios of a cell's two edges (rows) to a true energy.
+
+    Also where each cell and true energy lies in a flattened table of these by true energies.
+    """
+    lower = CELL_EDGES[:-1, None] - grid.CENTERS
+    distinct, which = np.unique(lower.round(9), return_inverse=True)
+    ratios = 10 ** np.array([distinct, distinct + CELL_EDGES[1] - CELL_EDGES[0]])
+    return ratios, which * len(grid.CENTERS) + np.arange(len(grid.CENTERS))
 
 
 def _containment(psf: Hdu) -> OffsetTable:

@@ -1,12 +1,11 @@
 """An event list's times as Unix seconds, and which of them are good."""
 
 import numpy as np
-from astropy import units
 
 from csea.arrays import Floats, Mask
 from flarewatch.config.columns import Columns
 from flarewatch.data.errors import InputError
-from flarewatch.io.readers.dl3.hdus import Hdu, Header, number
+from flarewatch.io.readers.dl3.hdus import Hdu, Header, conversion, number
 from flarewatch.io.readers.sky import union
 from flarewatch.io.readers.timescales import elapsed_to_utc
 
@@ -28,7 +27,7 @@ def unix(elapsed: Floats, header: Header, columns: Columns) -> Floats:
     else:
         days, fraction = divmod(float(header["MJDREF"]), 1)
     unit = header.get("TIMEUNIT", "s")
-    seconds = (elapsed + float(header.get("TIMEZERO", 0))) * units.Unit(unit.lower()).to("s")
+    seconds = (elapsed + float(header.get("TIMEZERO", 0))) * conversion(unit.lower(), "s")
     return elapsed_to_utc(seconds, days, fraction, scale)
 
 
