@@ -46,12 +46,18 @@ def test_event_types_add_up_with_their_responses(tmp_path, tables, areas):
     assert area(start) == pytest.approx(areas * AREA, rel=1e-3)
 
 
-def test_two_halves_of_a_run_share_one_area(tmp_path):
+@pytest.mark.parametrize("later", [1, 0.4])
+def test_consecutive_parts_of_a_run_give_their_mean_area(tmp_path, later):
     field = even_field(300)
-    for n, half in enumerate((np.s_[:150], np.s_[150:])):
-        write_run(tmp_path / f"{n}.fits", sky=field["sky"][half], time=field["time"][half])
+    for n, (part, factor) in enumerate(((np.s_[:100], 1), (np.s_[100:], later))):
+        table = aeff(RAD_MAX=0.1)
+        table.data["EFFAREA"] *= factor
+        events = {name: field[name][part] for name in ("sky", "time")}
+        write_run(tmp_path / f"{n}.fits", **events, responses=[table, edisp()])
     start, events, _ = read(tmp_path)
-    assert (len(events), area(start)) == (300, pytest.approx(AREA, rel=1e-3))
+    share = (field["time"][100] - field["time"][0]) / np.ptp(field["time"])
+    mean = AREA * (share + (1 - share) * later)
+    assert (len(events), area(start)) == (300, pytest.approx(mean, rel=0.01))
 
 
 def test_event_types_with_different_cuts_are_streams_of_their_own(tmp_path):

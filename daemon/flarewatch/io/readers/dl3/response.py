@@ -61,6 +61,15 @@ def field_response(tables: Mapping[str, Hdu], rad_max: float | None) -> FieldRes
     return replace(response, rad_max=OffsetTable(np.zeros(1), np.full((1, 1), radius)))
 
 
+def scaled(response: FieldResponse, share: float) -> FieldResponse:
+    """As if it held for only this share of the time."""
+    area, rates = response.area, response.background
+    background = rates and OffsetTable(rates.offsets, rates.values * share)
+    return replace(
+        response, area=OffsetTable(area.offsets, area.values * share), background=background
+    )
+
+
 def summed(responses: Sequence[FieldResponse]) -> FieldResponse:
     """The response to several event types together, within the safe range of them all.
 

@@ -18,7 +18,7 @@ from flarewatch.io.readers.dl3 import source_dependent, times
 from flarewatch.io.readers.dl3.event_lists import EventList, event_lists
 from flarewatch.io.readers.dl3.hdus import Header
 from flarewatch.io.readers.dl3.identity import Run, heading, label
-from flarewatch.io.readers.dl3.response import summed
+from flarewatch.io.readers.dl3.response import scaled, summed
 from flarewatch.io.readers.horizontal import Site, zenith_angle
 from flarewatch.io.readers.paths import naming
 from flarewatch.io.readers.reasons import (
@@ -109,13 +109,22 @@ def _joined(lists: list[EventList]) -> EventList:
     """Event types, for the time in which all were taken. A shared response counts once.
 
     Lists that follow each other are parts of one type, although their headers are the whole run's.
+    Each of their responses counts for its part of the time.
     """
     if len(lists) == 1:
         return lists[0]
     responses = list(dict.fromkeys(each.response for each in lists))
     spans = [np.nanpercentile(e.time, [1, 99]) for e in lists if len(e.time) > 10]
-    if spans and max(start for start, _ in spans) > min(stop for _, stop in spans):
-        del responses[1:]
+    if (
+        len(responses) > 1
+        and spans
+        and max(start for start, _ in spans) > min(stop for _, stop in spans)
+    ):
+        seconds = dict.fromkeys(responses, 0.0)
+        for each in lists:
+            if len(known := each.time[np.isfinite(each.time)]):
+                seconds[each.response] += float(np.ptp(known))
+        responses = [scaled(each, part / sum(seconds.values())) for each, part in seconds.items()]
     time, ra, dec, energy = np.hstack([[e.time, e.ra, e.dec, e.energy] for e in lists])
     return lists[0]._replace(
         time=time,
