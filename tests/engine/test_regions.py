@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,10 +18,11 @@ from flarewatch.engine.field.pointing import PointingEstimate
 from flarewatch.engine.field.regions import Circles, ReflectedRegions
 from flarewatch.simulation import Field, Flare, Night, Source, simulate_field
 from flarewatch.simulation.camera import Camera
-from nights import STREAM, alerts, in_batches, run, runs, settings, toy_model
+from nights import STREAM, T0, alerts, in_batches, plain_events, run, runs, settings, toy_model
 
 TARGET = Position(150.1, -15.0)
 ONE_RUN = Night(runs=1, run_length=300, features=False)
+FORMAT_1 = Path(__file__).parents[1] / "stored" / "format-1" / "states"
 NOTHING = Circles(np.empty(0, complex), np.empty(0))
 
 
@@ -226,6 +228,15 @@ def test_without_a_response_a_far_source_has_the_exposure_of_its_offset():
     assert far.excess / near.excess < 0.7
     rates = [each.excess / sum(each.livetimes.values()) for each in (near, far)]
     assert rates[1] == pytest.approx(rates[0], rel=0.25)
+
+
+@pytest.mark.parametrize(("extent", "rate", "flares"), [(0, 1.5, 1), (0.25, 1.5, 0), (0.25, 10, 1)])
+def test_a_state_of_format_1_knew_only_the_middle_of_an_extended_source(extent, rate, flares):
+    """It had learned 0.3 events/s within 0.11 deg. The wider ON region gets five times as many."""
+    engine = Engine(settings(target=TARGET._asdict() | {"extent": extent}))
+    engine.restore((FORMAT_1 / "learned-baseline.msgpack").read_bytes())
+    next_night = plain_events((600, rate, 2.7), background=0.03, start=T0 + 86400)
+    assert len(alerts(run([next_night], engine=engine), "initial")) == flares
 
 
 def test_the_pointing_is_found_from_the_events_and_followed():

@@ -55,6 +55,19 @@ def test_a_burst_opens_one_episode_and_becomes_a_stream(place, response):
     assert {record.target for record in runs(records)} == {TARGET.target, alert.target}
 
 
+def test_a_burst_whose_events_come_late_is_found_and_measured():
+    (observed,) = runs_of(simulated(burst(length=2, flux=1e-8), response=False))
+    events, rng = observed.events, np.random.default_rng(0)
+    near = Position(*unproject(0.8, 0.3, *UNLISTED)).separation(events.ra, events.dec) < 0.5
+    late = (abs(events.time - T0 - 101) < 1) & (near | (rng.random(len(events)) < 0.5))
+    first = events.time < T0 + 130
+    batches = events[first & ~late], events[late], events[~first]
+    records = run([observed.opening, *batches, observed.closing])
+    (alert,) = alerts(records, "initial")
+    (record,) = (r for r in runs(records) if r.target == alert.target)
+    assert record.n_on > 0.4 * np.count_nonzero(late & near) and record.livetime > 295
+
+
 def test_maps_show_the_source_where_it_is():
     source = burst(flux=1e-9)
     records = run(simulated(source))

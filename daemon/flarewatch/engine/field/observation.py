@@ -156,7 +156,7 @@ class FieldObservation(Struct, dict=True):
             sent += [(name, each) for each in made]
         if find is not None and find.name not in self.measured:  # The response ends before it.
             sent.append(self._open(settings, FieldSource(find.name, find.ra, find.dec), step))
-            sent.append((find.name, _announcement(settings, find, step.dataset.stop)))
+            sent.append((find.name, _announcement(settings, find)))
         return sent
 
     def radii(self, view: FieldView) -> dict[FieldSource, float]:
@@ -261,7 +261,7 @@ class FieldObservation(Struct, dict=True):
             first = iso_time(min(piece.start for piece in slices))
             self.measured[find.name].note(FOUND_LATE.format(first))
         found = replace(
-            _announcement(settings, find, step.dataset.stop),
+            _announcement(settings, find),
             dataset=total(piece for piece in slices if piece.start >= find.start),
             alpha=aperture.off.alpha,
             observation=step.observation,
@@ -320,10 +320,11 @@ def _recalled(step: steps.Slice, earlier: RecalledSlice) -> steps.Slice:
     dataset = structs.replace(
         step.dataset, start=start, stop=stop, livetime=livetime, airmass_seconds=airmass_seconds
     )
-    return replace(step, dataset=dataset, sky=events)
+    return replace(step, dataset=dataset, sky=events, late=None)
 
 
-def _announcement(settings: FieldSettings, find: Find, time: float) -> steps.SourceFound:
+def _announcement(settings: FieldSettings, find: Find) -> steps.SourceFound:
+    time = max(piece.stop for piece in find.slices)
     place = find.ra, find.dec, find.position_error
     counterpart = settings.counterpart(Position(find.ra, find.dec), find.position_error)
     return steps.SourceFound(time, find.onset, *place, find.evidence, counterpart=counterpart)

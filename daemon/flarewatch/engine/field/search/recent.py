@@ -35,7 +35,10 @@ class RecalledSlice(NamedTuple):
 
 
 class PackedSlice(Struct, frozen=True):
-    """`rows` holds the events, as `csea.sky.events.pack` gives them."""
+    """`rows` holds the events, as `csea.sky.events.pack` gives them.
+
+    Late events come in a slice of their own, which has no live time.
+    """
 
     start: float
     stop: float
@@ -44,7 +47,7 @@ class PackedSlice(Struct, frozen=True):
 
     @classmethod
     def of(cls, step: Slice, frame: Frame) -> PackedSlice:
-        events, dataset = step.sky, step.dataset
+        events, dataset = step.sky, step.new
         assert events is not None
         rows = pack(
             events.ra, events.dec, events.energy, events.cell, (*frame.anchor,), frame.centre

@@ -28,16 +28,21 @@ class FieldSearch(Struct):
     carried: list[Evidence] = []
 
     def update(self, settings: FieldSettings, view: FieldView, step: Slice) -> Find | None:
-        """Late events are not searched: their time has been judged without them."""
-        if not _is_searched(step):
+        """Late events are searched as long as their observation is open."""
+        if step.late is None and step.dataset.livetime > 0:
+            search = self._search(view, step.dataset.start)
+        elif step.late is not None and view.observation in self.observations:
+            search = self.observations[view.observation]
+        else:
             return None
-        search = self._search(view, step.dataset.start)
         threshold = settings.analysis.detection.hours_per_false_alarm * 3600
         return search.update(search.layout(settings, view), step, threshold)
 
     def weigh(self, source: FieldSource, step: Slice) -> SliceLikelihood | None:
         """The likelihood of flares of a known source, in the slice that `update` has just had."""
-        return self.observations[step.observation].weigh(source) if _is_searched(step) else None
+        if step.late is not None or not step.dataset.livetime > 0:
+            return None
+        return self.observations[step.observation].weigh(source)
 
     def source_map(
         self,
@@ -105,7 +110,3 @@ class FieldSearch(Struct):
         search = ObservationSearch(evidence, BackgroundCounts.empty(frame.pixels))
         self.observations[view.observation] = search
         return search
-
-
-def _is_searched(step: Slice) -> bool:
-    return step.late is None and step.dataset.livetime > 0
