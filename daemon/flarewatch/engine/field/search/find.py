@@ -12,12 +12,17 @@ from csea.sky.strengths import STRENGTHS
 from flarewatch.data.names import position_name
 from flarewatch.engine.field.search.background import BackgroundModel
 from flarewatch.engine.field.search.evidence import Evidence
+from flarewatch.engine.field.search.layout import Layout
 from flarewatch.engine.field.search.recent import RecalledSlice, RecentEvents, placed
 
 EXPLAINED = 0.7
 """A source began before the recent events if they hold less than this part of its ln L."""
 
 CONVINCING = 12.0  # nats
+
+FAINT, OUTSKIRTS = 0.02, 1.2
+"""A source below this strength, in the halo of an earlier find and within so many degrees of it,
+is a part of that one."""
 
 
 class Find(NamedTuple):
@@ -48,11 +53,15 @@ def make_find(
     """The source at the best pixel, and its place in the frame.
 
     There is no source if the evidence comes from events that repeat a direction exactly, as the
-    placeholders of a failed reconstruction do.
+    placeholders of a failed reconstruction do. Nor is there one in the outskirts of a wide source.
     """
     layout, statistic, slices = model.layout, evidence.settled(), recent.slices
     ratios = statistic.sum(axis=0, dtype=float)
     where = localisation.from_statistic(layout.pixels, ratios)
+    best = int(ratios.argmax())
+    strength = STRENGTHS[statistic[:, best].argmax()]
+    if strength < FAINT and model.factors[best] > 1 and _near_a_find(layout, where):
+        return None, where
     events = x, y, band, _ = placed(slices, layout.pixels)
     background, r68 = model.at(events), layout.psf.radius(0.68)[band]
     counted, weights = background > 0, model.band_weights[band]
@@ -69,8 +78,6 @@ def make_find(
     began_earlier = gain < EXPLAINED * whole
     onset = start = min(s.start for s in (slices if began_earlier else slices[first:]))
     if began_earlier:
-        best = int(ratios.argmax())
-        strength = STRENGTHS[statistic[:, best].argmax()]
         density = max(model.shares[best] / PIXEL**2, 1e-6)
         per_event = localisation.gain_per_event(strength, float(np.median(r68)), density)
         onset = max(start - (whole - gain) / (per_event * model.rate), evidence.start)
@@ -83,3 +90,8 @@ def make_find(
     ra, dec = map(float, layout.frame.unproject(where.x, where.y))
     since = start, [piece.recalled(layout.frame) for piece in slices], recent.forgotten
     return Find(position_name(ra, dec), ra, dec, where.error, onset, highest, *since), where
+
+
+def _near_a_find(layout: Layout, where: localisation.Localisation) -> bool:
+    distances = np.hypot(layout.masks[:, 0] - where.x, layout.masks[:, 1] - where.y)
+    return any(s.found and d < OUTSKIRTS for s, d in zip(layout.sources, distances, strict=True))
