@@ -17,6 +17,7 @@ from csea.arrays import Floats, Mask
 from flarewatch.config import Config
 from flarewatch.config.columns import Columns
 from flarewatch.data.messages import EARLIEST_TIME, LATEST_TIME, UNKNOWN, RunStart, StreamKey
+from flarewatch.io.readers.dead_time import Waits
 from flarewatch.io.readers.formats.hdf5_columns import read_rows, row_ranges, to_batch
 from flarewatch.io.readers.formats.table import Table, Wanted
 from flarewatch.io.readers.horizontal import Site, to_icrs
@@ -39,11 +40,6 @@ NO_DIRECTIONS = "the events have no reco_alt and reco_az, from which regions cou
 POINTING_STEP = 0.5
 """Seconds between the readings of the pointing that are looked at."""
 
-LONGEST_WAIT = 0.01
-"""Seconds. A longer wait between two triggers is a pause, and tells nothing of the dead time."""
-
-FEWEST_WAITS = 1000
-
 
 @dataclass
 class _Run:
@@ -56,9 +52,7 @@ class _Run:
     start: float = math.inf
     stop: float = -math.inf
     readings: list[Floats] = field(default_factory=list)
-    shortest_wait: float = math.inf
-    waited: float = 0.0
-    waits: int = 0
+    waits: Waits = field(default_factory=Waits)
 
     def update(self, events: NDArray[Any]) -> None:
         time, names = events["dragon_time"], set(events.dtype.names or ())
@@ -70,20 +64,10 @@ class _Run:
             rows = known_first[np.unique(time[known_first] // POINTING_STEP, return_index=True)[1]]
             self.readings.append(np.array([time[rows], *_on_the_sky(events[rows], POINTING)]))
         if "delta_t" in names:
-            waits = events["delta_t"][(events["delta_t"] > 0) & (events["delta_t"] < LONGEST_WAIT)]
-            self.shortest_wait = float(waits.min(initial=self.shortest_wait))
-            self.waited += float(waits.sum())
-            self.waits += len(waits)
-
-    @property
-    def live_fraction(self) -> float:
-        """No trigger follows another within the dead time, so that is the shortest wait."""
-        if self.waits < FEWEST_WAITS:
-            return 1.0
-        return 1 - self.shortest_wait * self.waits / self.waited
+            self.waits.update(events["delta_t"])
 
     def announcement(self, stream: StreamKey, number: int, has_directions: bool) -> RunStart:
-        run = RunStart(stream, number, self.start, self.live_fraction, on_radius=ON_RADIUS)
+        run = RunStart(stream, number, self.start, self.waits.live_fraction, on_radius=ON_RADIUS)
         if not has_directions:
             return replace(run, unusable=NO_DIRECTIONS)
         readings = np.hstack([np.empty((3, 0)), *self.readings])
