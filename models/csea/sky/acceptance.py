@@ -105,7 +105,7 @@ def _tilted(counts: Floats, areas: Floats, table: Floats | None) -> Floats:
     squares, exponents, tilts = _tilts(len(areas))
     log_likelihood = counts @ exponents
     log_likelihood -= counts.sum(axis=1)[:, None] * np.log((template * areas) @ tilts)
-    pooled = log_likelihood.sum(axis=0) * min(1.0, EVENTS_BORROWED / counts.sum())
+    pooled = log_likelihood.sum(axis=0) * min(1.0, EVENTS_BORROWED / float(counts.sum()))
     # The prior's tails are heavy, since a table may be for another camera altogether.
     prior = -2 * np.log1p(((SLOPES - mean) / spread) ** 2 / 3)
     posterior = log_likelihood + pooled + prior

@@ -80,10 +80,6 @@ class Source(Struct, frozen=True):
         """Whether its class may vary. A point source of unknown nature might."""
         return self.kind not in STEADY_KINDS and (self.kind != "unid" or not self.extent)
 
-    def share_within(self, radius: float) -> float:
-        """The share of its emission from within a radius of its centre, were it a Gaussian."""
-        return 1 - 0.32 ** ((radius / self.extent) ** 2) if self.extent else 1.0
-
 
 STEADY_KINDS = {
     "pwn": "pulsar wind nebula",

@@ -1,5 +1,7 @@
 """The stored state of one telescope's fields of view."""
 
+import msgspec
+
 from csea.arrays import Floats
 from flarewatch.engine.field import FieldAnalysis
 from flarewatch.engine.field.search import FieldSearch
@@ -28,7 +30,7 @@ class RadialAcceptance(Stored):
     profile: Floats
 
 
-class RecentCounts(Stored, frozen=True):
+class RecentCounts(Stored):
     on: float
     background: float
 
@@ -39,7 +41,7 @@ class Measured(Stored):
     radius: float
     outside: int
     unsafe: int
-    recent: RecentCounts = RecentCounts(0.0, 0.0)
+    recent: RecentCounts = msgspec.field(default_factory=lambda: RecentCounts(0.0, 0.0))
     problem: str | None = None
     notes: tuple[str, ...] = ()
 

@@ -40,7 +40,7 @@ def to_icrs(azimuth: Floats, altitude: Floats, time: Floats, site: Site) -> tupl
         apparent = np.einsum("ji,jn->in", astrometry["bpn"], vectors)
         np.copyto(vectors, apparent - astrometry["v"][:, None], where=rows)
     x, y, z = vectors
-    return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.sqrt(x * x + y * y)))
+    return np.degrees(np.arctan2(-y, -x)) + 180, np.degrees(np.arctan2(z, np.sqrt(x * x + y * y)))
 
 
 @np.errstate(invalid="ignore")
@@ -61,7 +61,8 @@ def _turned(x: Floats, y: Floats, angle: Floats) -> tuple[Floats, Floats]:
 def _meridian(time: Floats, site: Site) -> Floats:
     """The right ascension of date that is overhead, in radians. It is linear in the time."""
     at_epoch = erfa.era00(UNIX_EPOCH_JD, 0.0) + np.radians(site.longitude)
-    return np.asarray(at_epoch + 2 * np.pi * TURNS_A_DAY / DAY * time)
+    turns = TURNS_A_DAY / DAY * time
+    return np.asarray(at_epoch + 2 * np.pi * (turns - np.floor(turns)))
 
 
 def _by_day(time: Floats) -> Iterator[tuple[Mask, Any]]:

@@ -10,7 +10,6 @@ from typing import Any
 import h5py
 import numpy as np
 import pyarrow as pa
-from numpy.lib.recfunctions import repack_fields
 from numpy.typing import NDArray
 
 from csea.arrays import Floats, Mask
@@ -40,6 +39,8 @@ NO_DIRECTIONS = "the events have no reco_alt and reco_az, from which regions cou
 POINTING_STEP = 0.5
 """Seconds between the readings of the pointing that are looked at."""
 
+type Block = dict[str, NDArray[Any]]
+
 
 @dataclass
 class _Run:
@@ -54,16 +55,17 @@ class _Run:
     readings: list[Floats] = field(default_factory=list)
     waits: Waits = field(default_factory=Waits)
 
-    def update(self, events: NDArray[Any]) -> None:
-        time, names = events["dragon_time"], set(events.dtype.names or ())
+    def update(self, events: Block) -> None:
+        time = events["dragon_time"]
         self.start = min(self.start, float(time.min()))
         self.stop = max(self.stop, math.nextafter(time.max(), math.inf))
-        if names.issuperset(POINTING):
+        if events.keys() >= set(POINTING):
             # One reading for each step of time, and one that is known where there is any.
             known_first = np.argsort(~(events["alt_tel"] > 0), kind="stable")
-            rows = known_first[np.unique(time[known_first] // POINTING_STEP, return_index=True)[1]]
-            self.readings.append(np.array([time[rows], *_on_the_sky(events[rows], POINTING)]))
-        if "delta_t" in names:
+            steps = np.floor(time[known_first] / POINTING_STEP)
+            read = _chosen(events, known_first[np.unique(steps, return_index=True)[1]])
+            self.readings.append(np.array([read["dragon_time"], *_on_the_sky(read, POINTING)]))
+        if "delta_t" in events:
             self.waits.update(events["delta_t"])
 
     def announcement(self, stream: StreamKey, number: int, has_directions: bool) -> RunStart:
@@ -122,13 +124,13 @@ def _altitude(radians: Floats) -> Floats:
     return np.where((radians > 0) & (radians < np.pi), np.degrees(radians, dtype=float), np.nan)
 
 
-def _on_the_sky(block: NDArray[Any], columns: tuple[str, str]) -> tuple[Floats, Floats]:
+def _on_the_sky(block: Block | NDArray[Any], columns: tuple[str, str]) -> tuple[Floats, Floats]:
     azimuth, altitude = (block[name] for name in columns)
     time = np.where(_timed(block), block["dragon_time"], np.nan)
     return to_icrs(np.degrees(azimuth, dtype=float), _altitude(altitude), time, SITE)
 
 
-def _timed(block: NDArray[Any]) -> Mask:
+def _timed(block: Block | NDArray[Any]) -> Mask:
     return (block["dragon_time"] >= EARLIEST_TIME) & (block["dragon_time"] < LATEST_TIME)
 
 
@@ -138,8 +140,12 @@ def _survey(table: h5py.Dataset) -> dict[int, _Run]:
     used = [n for n in ("dragon_time", "obs_id", "delta_t", *POINTING) if n in table.dtype.names]
     for rows in row_ranges(len(table)):
         block = read_rows(table, rows)
-        block = repack_fields(block[used])[_showers(block) & _timed(block)]
-        numbers = block["obs_id"] if "obs_id" in used else np.zeros(len(block), int)
+        showers = _chosen({name: block[name] for name in used}, _showers(block) & _timed(block))
+        numbers = showers.get("obs_id", np.zeros(len(showers["dragon_time"]), int))
         for number in np.unique(numbers).tolist():
-            runs[number].update(block[numbers == number])
+            runs[number].update(_chosen(showers, numbers == number))
     return dict(runs)
+
+
+def _chosen(block: Block, rows: NDArray[Any]) -> Block:
+    return {name: column[rows] for name, column in block.items()}
