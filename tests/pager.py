@@ -5,6 +5,7 @@ import re
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import urlencode
 
 from rig import ROOT, fetch, free_port
@@ -35,6 +36,15 @@ class Receiver(ThreadingHTTPServer):
         self.server_close()
 
 
+def installed(program):
+    """The command for Debian's Alertmanager, which needs its templates in /usr/share."""
+    share = Path(program).parents[1] / "share"
+    if share == Path("/usr/share") or not (share / "prometheus").is_dir():
+        return [program]
+    script = 'mount --bind "$0" /usr/share && exec "$@"'
+    return ["unshare", "--map-root-user", "--mount", "sh", "-c", script, share, program]
+
+
 class Pager:
     """Watches one address, at which the tests' daemons take turns."""
 
@@ -53,17 +63,23 @@ class Pager:
             (folder / path.name).write_text(text)
         commands = [
             [prometheus, "--storage.tsdb.path=tsdb", f"--web.listen-address={self._address}"],
-            [alertmanager, "--storage.path=silences", f"--web.listen-address={manager}"],
+            [
+                *installed(alertmanager),
+                "--storage.path=silences",
+                f"--web.listen-address={manager}",
+            ],
         ]
         commands[0].append("--config.file=prometheus.yml")
         commands[1] += ["--config.file=alertmanager.yml", "--cluster.listen-address="]
-        with (folder / "log").open("w") as log:
+        self._log = folder / "log"
+        with self._log.open("w") as log:
             self._processes = [subprocess.Popen(c, cwd=folder, stderr=log) for c in commands]
 
     def api(self, path, **parameters):
         return json.loads(fetch(f"http://{self._address}/api/v1/{path}?{urlencode(parameters)}"))
 
     def paged(self, who, alertname, **labels):
+        assert all(process.poll() is None for process in self._processes), self._log.read_text()
         wanted = labels | {"alertname": alertname}
         return any(
             alert["status"] == "firing" and wanted.items() <= alert["labels"].items()
