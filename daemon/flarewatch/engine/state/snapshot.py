@@ -19,6 +19,7 @@ from flarewatch.engine.state.codec import Codec, Stored
 from flarewatch.engine.stream import StreamAnalysis
 
 FORMAT_VERSION = 2
+ZSTD_LEVEL = -1  # Counts are mostly zeros, and slower levels make nothing of the rest.
 
 
 @dataclass(eq=False)
@@ -68,7 +69,7 @@ def pack(key: StreamKey, stages: Stages) -> bytes:
         stages.counted,
         stages.live_until,
     )
-    packed = zstd.compress(codec.encode(state), 1)
+    packed = zstd.compress(codec.encode(state), ZSTD_LEVEL)
     return msgspec.msgpack.encode(_Envelope(FORMAT_VERSION, key, codec.responses, packed))
 
 
