@@ -17,7 +17,10 @@ from nights import run, toy_model
 from rig import KINDS, Site, assert_same, by_kind, wait_for
 
 PARTITIONS = 2
-AS_WITH_MANY_STREAMS = "from flarewatch.service.kafka import progress; progress.FEW_STREAMS = 0"
+AS_WITH_MANY_STREAMS = """
+from flarewatch.service.kafka import consume, progress
+progress.FEW_STREAMS, consume.BUSY_SECONDS = 0, 0.002
+"""
 
 
 def endless_sky():

@@ -2,17 +2,22 @@
 
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import batched
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from flarewatch.config import load_config
-from flarewatch.data.messages import EndOfInput, StreamKey
+from flarewatch.data.messages import EndOfInput, Events, StreamKey
 from flarewatch.data.records import Alert
 from flarewatch.service.core import Service
-from flarewatch.service.kafka import consume, progress
+from flarewatch.service.kafka import consume, progress, wire
+from flarewatch.service.kafka.decoding import Decoder
 from flarewatch.service.kafka.progress import Progress, Urgency
 from flarewatch.service.kafka.recovery import Recovery
 from flarewatch.service.kafka.state_topic import Checkpoint
+from flarewatch.service.kafka.triage import Job, Triage
 from nights import STREAM, T0, alerts, plain_events, run, settings
 from rig import assert_same, by_kind, wait_for
 
@@ -58,6 +63,31 @@ def test_after_a_crash_other_settings_withhold_no_record(broker, make_site, monk
     assert {alert["target"] for alert in expected["alerts"]} == {STREAM.target, "Other"}
     wait_for(lambda: len(site.published()["nights"]) == 2)
     assert_same(site.published(), expected)
+
+
+def test_a_brightening_stream_goes_first_and_a_field_keeps_its_order(make_site):
+    def second(number, stream, count):
+        time = T0 + number + np.linspace(0, 0.9, count)
+        sky = {"ra": time * 0, "dec": time * 0} if stream.telescope == "Survey" else {}
+        return Events(stream, time, np.ones(count, bool), np.ones(count), **sky)
+
+    fields = [StreamKey("Survey", name) for name in "AB"]
+    streams = [*fields, *(StreamKey("T", str(n)) for n in range(5))]
+    sent = [
+        second(n, s, 40 if n > 5 and s.target == "3" else 10) for n in range(9) for s in streams
+    ]
+    values = (value for message in sent for value in wire.encode(message))
+    records = [SimpleNamespace(value=v, offset=n, timestamp=0) for n, v in enumerate(values)]
+    with closing(Service(make_site().config)) as service:
+        triage = Triage(service)
+        for poll in batched(records, 3 * len(streams), strict=True):
+            [stretch] = Decoder([]).stretches(poll)
+            triage.add(Job(parcel, stretch) for parcel in stretch.parcels)
+        groups = [[job.parcel.content for job in triage.pop()] for _ in range(6)]
+    assert not triage and [len(events) for events in groups[0]] == [30, 30, 120]
+    [field] = [group for group in groups if group[0].stream in fields]
+    assert [events.stream for events in field] == fields * 9
+    assert np.all(np.diff([events.time[0] for events in field]) >= 0)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
+import pyarrow as pa
 from msgspec import structs
 
 from csea.arrays import Floats
@@ -32,6 +33,7 @@ def warm_up(config: Analysis, model: Model | None, stopping: Callable[[], bool] 
         engine.process(message)
     for key in engine.stored_keys:
         engine.restore(engine.snapshot(key))
+    pa.array([0.0])  # Where pandas is installed, pyarrow imports it now.
 
 
 def _messages(flaring: Source, model: Model | None) -> Iterator[Message]:

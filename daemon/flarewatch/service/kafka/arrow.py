@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import accumulate
 
 import numpy as np
@@ -72,11 +73,12 @@ def _as_one_stream(streams: Sequence[bytes]) -> Sequence[bytes]:
     return [schema, *(body and blank + body for body in bodies)]
 
 
+@lru_cache(maxsize=8)
 def _blank_dictionaries(schema: bytes) -> bytes:
     """Messages that empty each dictionary, so that no stream gets its neighbour's names."""
-    empty, sink = pa.ipc.open_stream(schema).schema.empty_table(), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, empty.schema) as writer:
-        writer.write_batch(pa.record_batch([c.chunk(0) for c in empty.columns], empty.schema))
+    fields, sink = pa.ipc.open_stream(schema).schema, pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, fields) as writer:
+        writer.write_batch(pa.record_batch([pa.nulls(0, kind) for kind in fields.types], fields))
     messages = pa.ipc.MessageReader.open_stream(sink.getvalue())
     return b"".join(m.serialize().to_pybytes() for m in messages if m.type == "dictionary")
 

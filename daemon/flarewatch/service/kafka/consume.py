@@ -8,7 +8,7 @@ import gc
 import logging
 import time
 from collections.abc import Iterable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 
 from kafka import ConsumerRebalanceListener, TopicPartition
 from kafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
@@ -26,12 +26,14 @@ from flarewatch.service.kafka.topics import all_topics, topic_ids
 log = logging.getLogger(__name__)
 
 POLL_MS = 100
-BUSY_SECONDS = 0.1  # of work between looks at the clock, when a poll brings much
+POLL_RECORDS = 40_000
+BUSY_SECONDS = 0.1  # of work, after which its alerts are committed
 FETCH_BYTES = 50 * 2**20  # the more of a backlog comes at once, the fewer calls of the engine
 LONGEST_WORK = 5.0  # seconds between polls, for which the whole group waits in a rebalance
 PROBE_SECONDS = 1.0
 BUSY_PROBE_SECONDS = 4.0  # while input waits, which may hold an alert
-COLLECT_SECONDS = 2.0
+COLLECT_BYTES = 64 * 2**20  # of input between two searches for garbage
+BUSY_COLLECT_BYTES = 2 * COLLECT_BYTES
 JOIN_SECONDS = 15.0  # beyond the session time-out, for which a dead member holds up the group
 OUTAGE_SECONDS = 5.0
 RECONNECT_SECONDS = 30.0  # that producers may need to find the broker again
@@ -64,7 +66,8 @@ class Session(ConsumerRebalanceListener):
         self._partitions: dict[TopicPartition, Partition] = {}
         self._decoder = self._new_decoder()
         self._rebalanced, self._assigned = True, False
-        self._probed = self._collected = time.monotonic()
+        self._probed = self._poll_by = time.monotonic()
+        self._uncollected = 0
         self._goal: tuple[float, dict[TopicPartition, int]] | None = None
         with ExitStack() as unless_connected:
             self._admin = unless_connected.enter_context(client.admin(service.config.kafka))
@@ -106,24 +109,9 @@ class Session(ConsumerRebalanceListener):
             if self._rebalanced:
                 self._rejoin()
                 continue
-            # Small polls stay in the cache, but each stream in one costs a call of the engine.
-            at_most = min(5000 + 400 * len(self._service.engine.streams), 40_000)
-            began = time.monotonic()
-            with bounded_poll(), self._service.monitor.resting():
-                polled = self._consumer.poll(POLL_MS, at_most)
-            if self._rebalanced:
-                continue
-            polled_at = time.monotonic()
-            self._work_through(polled, max(LONGEST_WORK, 10 * (polled_at - began)))
-            busy = time.monotonic() > polled_at + BUSY_SECONDS  # so more input waits by now
-            self._commit(Urgency.PRESSING if busy else Urgency.DUE)
-            next_probe = self._probed + (BUSY_PROBE_SECONDS if busy else PROBE_SECONDS)
-            if time.monotonic() > next_probe and not self._service.stopping:
-                self._probe()
-            if self._service.reload_wanted:
-                self._commit_all()
-                self._service.reload()
-                self._decoder = self._new_decoder()
+            self._poll()
+            if not self._rebalanced:
+                self._work()
         self._commit_all()
 
     def _rejoin(self) -> None:
@@ -167,28 +155,43 @@ class Session(ConsumerRebalanceListener):
         )
         self._probe()
 
-    def _work_through(
-        self, polled: dict[TopicPartition, list[client.KafkaRecord]], seconds: float
-    ) -> None:
-        """What is left after `seconds` is fetched again, so that must far outlast a poll."""
-        began = looked = time.monotonic()
-        for place, records in polled.items():
-            partition = self._partitions[place]
-            for stretch in partition.stretches(records, self._decoder):
-                for _ in partition.consume(stretch):
-                    if time.monotonic() > looked + BUSY_SECONDS:
-                        self._commit(Urgency.PRESSING)
-                        if (looked := time.monotonic()) > began + BUSY_PROBE_SECONDS:
-                            self._service.alive()
-                if self._service.stopping:
-                    return
-                if looked > began + seconds:
-                    break
-            if partition.offset <= records[-1].offset:
-                self._consumer.seek(place, partition.offset)
-        if polled and looked > self._collected + COLLECT_SECONDS:
+    def _poll(self) -> None:
+        """If there is room. It waits for input only when all is done."""
+        partitions, began = self._partitions, time.monotonic()
+        if not all(partition.wants_more for partition in partitions.values()):
+            return
+        busy = any(partition.busy for partition in partitions.values())
+        with bounded_poll(), nullcontext() if busy else self._service.monitor.resting():
+            polled = self._consumer.poll(0 if busy else POLL_MS, POLL_RECORDS)
+        # What is not decoded by then is fetched again, so that must far outlast a poll.
+        self._poll_by = time.monotonic() + max(LONGEST_WORK, 10 * (time.monotonic() - began))
+        if not self._rebalanced:
+            for place, records in polled.items():
+                partitions[place].add(records, self._decoder)
+                self._uncollected += sum(len(record.value or b"") for record in records)
+
+    def _work(self) -> None:
+        service, began = self._service, time.monotonic()
+        working = [partition for partition in self._partitions.values() if partition.busy]
+        for partition in working:
+            partition.work(BUSY_SECONDS / len(working))
+        busy = any(partition.busy for partition in working)
+        # After so much work, more input is likely to wait.
+        pressed = busy or time.monotonic() > began + BUSY_SECONDS
+        self._commit(Urgency.PRESSING if pressed else Urgency.DUE)
+        for place, partition in self._partitions.items():
+            if time.monotonic() > self._poll_by and partition.drop_undecoded():
+                self._consumer.seek(place, partition.decoded)
+        next_probe = self._probed + (BUSY_PROBE_SECONDS if pressed else PROBE_SECONDS)
+        if time.monotonic() > next_probe and not service.stopping:
+            self._probe()
+        if self._uncollected > (BUSY_COLLECT_BYTES if pressed else COLLECT_BYTES):
             gc.collect()  # the client leaves whole responses in reference cycles
-            self._collected = looked
+            self._uncollected = 0
+        if service.reload_wanted and not busy:
+            self._commit_all()
+            service.reload()
+            self._decoder = self._new_decoder()
 
     def _probe(self) -> None:
         """Ask where the partitions end: it proves the broker alive and gives the lag.
@@ -207,9 +210,9 @@ class Session(ConsumerRebalanceListener):
         if time.monotonic() > asked + OUTAGE_SECONDS:
             service.silence.excuse(RECONNECT_SECONDS)
         self._probed = time.monotonic()
-        for place, partition in self._partitions.items():  # past the ends of transactions
-            position = consumer.position(place, client.TIMEOUT_MS)
-            partition.progress.move_to(position or partition.offset)
+        for place, partition in self._partitions.items():
+            if not partition.busy and (position := consumer.position(place, client.TIMEOUT_MS)):
+                partition.skip_to(position)
         read = {place: partition.offset for place, partition in self._partitions.items()}
         for moment, goal in (self._goal or (asked, ends), (asked, ends)):
             if any(read[place] < end for place, end in goal.items()):

@@ -1,11 +1,11 @@
 """The work on one partition of the events topic, from its records up to the next commit."""
 
 import logging
+import time
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from kafka import ConsumerGroupMetadata
@@ -14,21 +14,22 @@ from msgspec.json import encode
 from flarewatch.data.errors import InputError
 from flarewatch.data.messages import Events, StreamKey, Tick
 from flarewatch.data.records import Record
-from flarewatch.engine.settings import FIELD
 from flarewatch.service.commands import Command
 from flarewatch.service.core import Service
 from flarewatch.service.kafka import wire
 from flarewatch.service.kafka.client import KafkaRecord
 from flarewatch.service.kafka.decoding import Decoder
-from flarewatch.service.kafka.parcels import Parcel, Stretch, in_order
+from flarewatch.service.kafka.parcels import Parcel, Stretch
 from flarewatch.service.kafka.progress import RESULT_DELAY, Name, Progress, Urgency
 from flarewatch.service.kafka.state_topic import Checkpoint, Outgoing, StateWriter
 from flarewatch.service.kafka.topics import Topics
+from flarewatch.service.kafka.triage import Job, Triage, independent, ordered
 from flarewatch.service.saved import Changes
 from flarewatch.service.supervisor import Unsaved
 
 log = logging.getLogger(__name__)
 
+LOOK_AHEAD_SECONDS = 1.0  # Then input gathers, so that a backlog comes in large batches.
 RUN_AS_EVENTS = 10_000  # the memory that a run's response may take, in events
 
 
@@ -48,60 +49,87 @@ class Partition:
 
     Attributes:
         checkpoint: The last one that is known to be committed.
+        decoded: The offset of the first record that is yet to be decoded.
         inherited: What is to be saved, though the engine has not changed it.
     """
 
     def __init__(self, number: int, topics: Topics, service: Service) -> None:
         self.number = number
         self.writer = StateWriter(topics, number)
-        self.progress = Progress(Checkpoint(2, 0), service.identity)
         self.checkpoint: Checkpoint | None = None
         self.inherited = Changes()
         self._topics = topics
         self._service = service
         self._strays: set[StreamKey] = set()
+        self._stretches: Iterator[Stretch] = iter(())
+        self._triage = Triage(service)
+        self.resume(Checkpoint(2, 0))
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        self.progress = Progress(checkpoint, self._service.identity)
+        self.decoded = self._fetched = checkpoint.offset
 
     @property
     def offset(self) -> int:
-        """Of the next record."""
+        """Of the first record that some stream has not seen."""
         return self.progress.offset
 
-    def stretches(self, records: list[KafkaRecord], decoder: Decoder) -> Iterator[Stretch]:
-        """A saved stream has seen either all of a stretch, or none of it."""
-        cuts = (bisect_left(records, at, key=lambda r: r.offset) for at in self.progress.boundaries)
-        for start, stop in pairwise(sorted({0, *cuts, len(records)})):
-            yield from decoder.stretches(records[start:stop])
+    @property
+    def busy(self) -> bool:
+        return self.offset < self._fetched
 
-    def consume(self, stretch: Stretch) -> Iterator[None]:
-        """Work through it, and yield whenever a commit could be made. It must be run to its end."""
-        progress = self.progress
-        own: list[list[Parcel]] = []
-        strays: list[list[Parcel]] = []
-        for group in self._independent(stretch.parcels):
-            at_home = self._topics.home(group[0].content.stream) == self.number
-            (own if at_home else strays).append(group)
+    @property
+    def wants_more(self) -> bool:
+        """Even while busy, since what has come meanwhile may be more urgent."""
+        triage = self._triage
+        return self.decoded == self._fetched and not triage.full and triage.age < LOOK_AHEAD_SECONDS
+
+    def add(self, records: list[KafkaRecord], decoder: Decoder) -> None:
+        """Those from `decoded` on. A saved stream has seen either all of a stretch, or none."""
+        cuts = (bisect_left(records, at, key=lambda r: r.offset) for at in self.progress.boundaries)
+        parts = [records[a:b] for a, b in pairwise(sorted({0, *cuts, len(records)}))]
+        self._stretches = chain.from_iterable(map(decoder.stretches, parts))
+        self._fetched = records[-1].offset + 1
+
+    def drop_undecoded(self) -> bool:
+        """Returns whether there was anything, which must then be fetched again."""
+        dropped, self._fetched = self.decoded < self._fetched, self.decoded
+        self._stretches = iter(())
+        return dropped
+
+    def skip_to(self, offset: int) -> None:
+        """Past the markers that end transactions. Only while it is not busy."""
+        self.decoded = self._fetched = offset
+        self.progress.move_to(offset)
+
+    def work(self, seconds: float) -> None:
+        """For about so long, or until all is done. A commit can follow."""
+        triage, deadline = self._triage, time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            if not triage.full and (stretch := next(self._stretches, None)):
+                self._admit(stretch)
+            elif triage:
+                for job in triage.pop():
+                    self._take(*job)
+            else:
+                break
+        first = triage.first_offset
+        self.progress.move_to(self.decoded if first is None else first)
+
+    def _admit(self, stretch: Stretch) -> None:
+        own, strays, progress = list[Job](), list[Job](), self.progress
+        for parcel in stretch.parcels:
+            if self._topics.home(stream := parcel.content.stream) != self.number:
+                strays.append(Job(parcel, stretch))
+            elif not progress.has_seen(stream, stretch.stop):
+                own.append(Job(parcel, stretch))
         if (strays or stretch.refusals) and not progress.has_seen(None, stretch.stop):
             outgoing = self._dead_letters(stretch, stretch.refusals)
-            for group in strays:
-                outgoing += (each for parcel in in_order(group) for each in self._forward(parcel))
+            for group in independent(strays, self._service) if strays else ():
+                outgoing += (each for job in ordered(group) for each in self._forward(job.parcel))
             progress.note(None, stretch.stop, outgoing)
-        for group in own:
-            for parcel in in_order(group):
-                if not progress.has_seen(parcel.content.stream, stretch.stop):
-                    self._take(parcel, stretch)
-            yield
-        progress.move_to(stretch.stop)
-
-    def _independent(self, parcels: list[Parcel]) -> Iterable[list[Parcel]]:
-        """Groups whose order does not matter: streams, or whole telescopes that have a field."""
-        keys = [parcel.content.stream for parcel in parcels if parcel.concerns_a_field]
-        keys += [key for key in self._service.engine.stored_keys if key.target == FIELD]
-        with_field = {self._service.identity(key)[0] for key in keys}
-        groups: dict[Hashable, list[Parcel]] = defaultdict(list)
-        for parcel in sorted(parcels, key=lambda parcel: parcel.origins[0]):
-            telescope, _ = identity = self._service.identity(parcel.content.stream)
-            groups[telescope if telescope in with_field else identity].append(parcel)
-        return groups.values()
+        self._triage.add(own)
+        self.decoded = stretch.stop
 
     def _take(self, parcel: Parcel, stretch: Stretch) -> None:
         content, origins = parcel

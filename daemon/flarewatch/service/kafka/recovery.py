@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from flarewatch.service.core import Service
 from flarewatch.service.kafka import client
 from flarewatch.service.kafka.partition import Partition
-from flarewatch.service.kafka.progress import Progress
 from flarewatch.service.kafka.state_topic import Checkpoint, SavedPartition, read_partition
 from flarewatch.service.kafka.topics import Topics
 from flarewatch.service.saved import Changes
@@ -58,7 +57,7 @@ class Recovery:
             self._input_lost(place, f"has lost {oldest - checkpoint.offset} unread messages")
         offset = max(oldest, checkpoint.offset)
         checkpoint = replace(checkpoint, format_version=2, offset=offset, topic_id=topics.ids[0])
-        partition.progress = Progress(checkpoint, self._service.identity)
+        partition.resume(checkpoint)
         if self._uncommitted.get(partition.number, 0) > end:
             del self._uncommitted[partition.number]
 

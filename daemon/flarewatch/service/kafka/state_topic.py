@@ -5,6 +5,7 @@ earlier owner left unfinished and fences it for good, before any state is read.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import batched
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -24,6 +25,7 @@ STREAM = b"stream "
 HISTORY = b"history "
 RESULT = b"result %d"
 HEARD = "heard"
+RESULTS_IN_A_PART = 20
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
@@ -31,7 +33,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
 
     Attributes:
         offset: Of the first message that some saved stream has not seen.
-        results: How many this transaction published; they lie under "result 0" and up.
+        results: In how many parts its transaction's results lie, under "result 0" and up.
         topic_id: Of the events topic. One that is created again has another, and other offsets.
         published: The results of messages before this offset are out, although the saved streams
             have not seen them, as after a backup has been restored.
@@ -106,7 +108,8 @@ def _read(topics: Topics, number: int) -> SavedPartition:
         if CHECKPOINT not in latest:
             return SavedPartition(None, {}, [])
         checkpoint = msgspec.json.decode(latest[CHECKPOINT], type=Checkpoint)
-        results = unpack_records(latest[RESULT % i] for i in range(checkpoint.results))
+        parts = (latest[RESULT % i] for i in range(checkpoint.results))
+        results = unpack_records(line for part in parts for line in part.split(b"\n"))
     except (msgspec.DecodeError, KeyError) as error:
         raise InputError(
             f"{topics['state']}: {error}. A newer Flarewatch wrote this state: upgrade."
@@ -170,10 +173,11 @@ class StateWriter:
         self, checkpoint: Checkpoint, changes: Changes, results: Sequence[Record]
     ) -> Iterator[Outgoing]:
         encode, here = msgspec.json.encode, self._partition
-        checkpoint = msgspec.structs.replace(checkpoint, results=len(results))
+        parts = list(batched(pack_records(results), RESULTS_IN_A_PART, strict=False))
+        checkpoint = msgspec.structs.replace(checkpoint, results=len(parts))
         yield Outgoing("state", CHECKPOINT, encode(checkpoint), here)
-        for i, packed in enumerate(pack_records(results)):
-            yield Outgoing("state", RESULT % i, packed, here)
+        for i, part in enumerate(parts):
+            yield Outgoing("state", RESULT % i, b"\n".join(part), here)
         for name, chunk in changes.history.items():
             yield Outgoing("state", HISTORY + encode(name), chunk, here)
         for stream, snapshot in changes.snapshots.items():
