@@ -6,23 +6,25 @@ from flarewatch import simulation
 from flarewatch.data.messages import Events, StreamKey
 
 TARGET = "Toy blazar"
-SIGNAL_SHARE = 0.01  # of all events, when the source is quiet
 
 
 class Torrent:
-    """Streams of `rate` events a second each, with image parameters from one simulated pool."""
+    """Streams of `rate` events a second each, with image parameters from one simulated pool.
 
-    def __init__(self, streams, rate):
+    `signal` is the source's share of all events, when it is quiet.
+    """
+
+    def __init__(self, streams, rate, signal=0.01):
         self.streams = [StreamKey(f"T{i}", TARGET) for i in range(streams)]
-        self.rate = rate
-        self.baseline = f'[targets."{TARGET}"]\nbaseline = {{ rate = {SIGNAL_SHARE * rate} }}'
+        self.rate, self._signal = rate, signal
+        self.baseline = f'[targets."{TARGET}"]\nbaseline = {{ rate = {signal * rate} }}'
         self._pool = simulation.sample_events(100_000, simulation.power_law(2.7, 1e-11))
         self._sent = dict.fromkeys(self.streams, 0)
         self._rng = np.random.default_rng(0)
 
     def events(self, stream, start, stop, brightness=1):
-        signal = SIGNAL_SHARE * brightness
-        background = 1 - SIGNAL_SHARE
+        signal = self._signal * brightness
+        background = 1 - self._signal
         n = self._rng.poisson(self.rate * (stop - start) * (signal + background))
         rows = self._rng.integers(len(self._pool["zenith"]), size=n)
         self._sent[stream] += n

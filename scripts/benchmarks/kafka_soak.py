@@ -2,6 +2,9 @@
 
 Each stream flares once. An alert's delay runs from the moment when the event that closes its
 slice is handed to the producer, until a read-committed consumer has the alert.
+
+Windows close every minute, as by default, but are short, so that they are compared within minutes.
+They hold 13 blocks where the default has 10, and the sources are bright enough to be unfolded.
 """
 
 import argparse
@@ -30,13 +33,16 @@ from nights import toy_model
 from rig import Broker, Site
 
 FLARE_SECONDS = 20
-FLARE_BRIGHTNESS = 30
+FLARE_BRIGHTNESS = 4
+SIGNAL_SHARE = 0.1
+WINDOWS = "[windows]\nlength = 65"
 
 
 def live(torrent, seconds, step, sent):
     """Batches at the wall clock's pace. Notes (newest event, when handed over) for each."""
     start = time.time()
-    onsets = start + np.linspace(0.2 * seconds, seconds - 2 * FLARE_SECONDS, len(torrent.streams))
+    onsets = start + np.linspace(0.2 * seconds, seconds - FLARE_SECONDS, len(torrent.streams))
+    np.random.default_rng(0).shuffle(onsets)  # A stream's place in the queue is no clue to it.
     for begin in start + np.arange(0, seconds, step):
         time.sleep(max(0, begin + step - time.time()))
         for stream, onset in zip(torrent.streams, onsets, strict=True):
@@ -71,7 +77,7 @@ def delays(heard, sent, lateness):
 
 
 def soak(site, torrent, options):
-    daemon = site.daemon().ready()
+    daemon = site.daemon(warm=True).ready()
     sent, heard, samples, done = defaultdict(list), [], [], threading.Event()
     threading.Thread(target=listen, args=(site, heard, done)).start()
     threading.Thread(target=sample, args=(daemon, samples, done)).start()
@@ -85,14 +91,18 @@ def soak(site, torrent, options):
 
     moment, memory, cpu, lag = np.array(samples).T
     delay = list(delays(heard, sent, load_config(site.config).windows.lateness))
+    quantiles = np.quantile(delay, [0.5, 0.99, 1])
+    windows = site.kept()["windows"]
+    compared = sum(window["emd_p"] is not None for window in windows)
     quarters = ", ".join(f"{part.max() / 1e6:.0f}" for part in np.array_split(memory, 4))
     return [
         ("Events sent and analysed", f"{total:,} ({total / options.seconds:,.0f} a second)"),
         ("Peak memory in each quarter", f"{quarters} MB"),
         ("Share of one core", f"{np.ptp(cpu) / np.ptp(moment):.0%}"),
         ("Longest lag", f"{lag.max():.1f} s"),
+        ("Windows, and those compared", f"{len(windows):,}, {compared:,}"),
         ("Alerts", len(delay)),
-        ("Their delay: median, p99", f"{np.median(delay):.2f} s, {np.quantile(delay, 0.99):.2f} s"),
+        ("Their delay: median, p99, longest", ", ".join(f"{x:.2f} s" for x in quantiles)),
     ]
 
 
@@ -103,10 +113,11 @@ def main():
     parser.add_argument("--rate", type=float, default=50_000, help="events/s of all streams")
     parser.add_argument("--batch", type=float, default=0.25, help="seconds in each Arrow batch")
     options = parser.parse_args()
-    torrent = Torrent(options.streams, options.rate / options.streams)
+    torrent = Torrent(options.streams, options.rate / options.streams, SIGNAL_SHARE)
     with tempfile.TemporaryDirectory() as name, Broker(Path(name) / "broker") as broker:
         toy_model().save(Path(name) / "toy.csea")
-        with Site(Path(name), broker, 'model = "toy.csea"', torrent.baseline) as site:
+        tables = f"{torrent.baseline}\n{WINDOWS}"
+        with Site(Path(name), broker, 'model = "toy.csea"', tables) as site:
             rows = soak(site, torrent, options)
     print_table(f"{options.seconds} s over {options.streams} streams", ("", "Measured"), rows)
 

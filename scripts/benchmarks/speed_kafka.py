@@ -1,7 +1,8 @@
 """The daemon working off a backlog, beside a kafka-python loop that only reads it.
 
 The daemon decodes, scores, windows, tests and commits. Rates are per second of the reading
-process's CPU time, in all its threads; the broker runs beside it.
+process's CPU time, in all its threads; the broker runs beside it. With an engine that does
+nothing, the daemon shows what its reading and decoding allow.
 """
 
 import argparse
@@ -17,13 +18,16 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 import msgspec
 import pyarrow as pa
 from kafka import KafkaConsumer, TopicPartition
+from markdown_table import print_table
 
+from flarewatch.config import Config
 from flarewatch.data.messages import Events
 from flarewatch.service.core import Service
 from flarewatch.service.daemon import tune_process
 from flarewatch.service.kafka import wire
 from flarewatch.service.kafka.consume import Session
 from flarewatch.service.kafka.recovery import Recovery
+from flarewatch.service.warm_up import warm_up
 from flarewatch.simulation import night_table
 from load import Torrent
 from nights import T0, toy_model
@@ -43,9 +47,11 @@ CASES = [  # format, streams, events/s of sky time in all, its seconds, seconds 
 class TimedService(Service):
     """Notes when the loop gets its partition, and stops it after so many events."""
 
-    def __init__(self, path, events):
+    def __init__(self, path, events, floor):
         super().__init__(path)
         self.remaining, self.began = events, None
+        if floor:
+            self.engine.process = lambda message: []
 
     def alive(self):
         self.began = self.began or (clocks() if self.monitor.partitions else None)
@@ -74,8 +80,8 @@ def fill(site, kind, batches):
     return sum(map(len, batches)), site.send(values)
 
 
-def daemon(site, events):
-    service = TimedService(site.config, events)
+def daemon(site, events, floor=False):
+    service = TimedService(site.write_config(), events, floor)
     with closing(service), closing(Session(service, Recovery(service))) as session:
         session.run()
         assert service.monitor.dead_letters == 0
@@ -94,16 +100,17 @@ def bare_loop(site, messages):
 
 def measure(folder, broker, kind, streams, rate, seconds, step):
     torrent = Torrent(streams, rate / streams)
-    site = Site(folder, broker, 'model = "toy.csea"', torrent.baseline)
-    events, messages = fill(site, kind, list(torrent.batches(T0, seconds, step)))
+    batches = list(torrent.batches(T0, seconds, step))
+    site, twin = (Site(folder, broker, 'model = "toy.csea"', torrent.baseline) for _ in range(2))
+    events, messages = fill(site, kind, batches)
+    fill(twin, kind, batches)
+    del batches
     gc.collect()
     bare, _ = bare_loop(site, messages)
+    floor, _ = daemon(twin, events, floor=True)
     cpu, wall = daemon(site, events)
-    peer = f"{events / bare:,.0f} | {bare / cpu:.0%}" if kind == "JSON" else " | "
-    return (
-        f"| {kind} | {streams} | {events:,} | {events / messages:,.0f} | {events / cpu:,.0f} "
-        f"| {events / wall:,.0f} | {peer} |"
-    )
+    rates = (f"{events / seconds:,.0f}" for seconds in (cpu, wall, floor, bare))
+    return kind, streams, f"{events:,}", f"{events / messages:,.0f}", *rates
 
 
 def main():
@@ -112,13 +119,12 @@ def main():
     streams = parser.parse_args().streams
     with tempfile.TemporaryDirectory() as name, Broker(Path(name) / "broker") as broker:
         toy_model().save(Path(name) / "toy.csea")
+        warm_up(Config(), toy_model())
         tune_process()
-        measure(Path(name), broker, "JSON", 1, 50, 120, 1)  # compiles and warms up
-        print("| Format | Streams | Events | In a message | Events/s | By the wall clock ", end="")
-        print("| Bare loop | Share |\n" + "|---" * 8 + "|")
-        for case in CASES:
-            if streams in (None, case[1]):
-                print(measure(Path(name), broker, *case), flush=True)
+        measure(Path(name), broker, "Arrow", 1, 50, 120, 1)  # the broker's first transactions
+        rows = [measure(Path(name), broker, *c) for c in CASES if streams in (None, c[1])]
+    headings = ("Format", "Streams", "Events", "In a message", "Daemon", "By the wall clock")
+    print_table("Events/s", (*headings, "With an idle engine", "Bare loop"), rows)
 
 
 if __name__ == "__main__":
