@@ -20,6 +20,9 @@ from flarewatch.engine.field import FieldSettings
 NIGHT = toy.Night(runs=10, run_length=1800, features=False, batch=1800)
 HOURS = NIGHT.runs * NIGHT.run_length / 3600
 
+FIRST_SEED = 1_000_000
+"""The search was developed on lower ones. Take new ones after any change that these lead to."""
+
 # Each kind of field: its share of the hours, its target, and its own settings.
 FIELDS = {
     "2 events/s, with a response": (0.45, {}, {}),
@@ -49,7 +52,7 @@ def blind(hours=5000.0, hours_per_false_alarm=1000.0):
         # The search goes event by event. Only a flare's halo is judged slice by slice.
         length = 5 if kind[0] else 30
         for night in range(nights):
-            seed = 10_000 * number + night
+            seed = FIRST_SEED + 10_000 * number + night
             field = troubled_field(np.random.default_rng(seed), NIGHT, *kind)
             runs = runs_of(toy.simulate_field(field, NIGHT, seed))
             found += len(list(finds(runs, settings=settings, slice_length=length)))
@@ -66,7 +69,7 @@ def at_known_targets(hours=100.0, hours_per_false_alarm=5.0):
     def row(name, flux):
         level = Target(QuietLevel(flux=flux, index=2.7))
         analysis, count = Analysis(detection=detection, targets={toy.Source.target: level}), 0
-        for seed in range(nights := round(hours / HOURS)):
+        for seed in range(FIRST_SEED, FIRST_SEED + (nights := round(hours / HOURS))):
             target = {"flux": flux * detection.tolerance, "flares": ()}
             field = troubled_field(np.random.default_rng(seed), NIGHT, target, {})
             raised = alerts(runs_of(toy.simulate_field(field, NIGHT, seed)), analysis)
