@@ -44,9 +44,8 @@ def serve_until(site, fatal):
         session.run()
 
 
-def test_after_a_crash_other_settings_withhold_no_record(broker, make_site, monkeypatch):
+def test_after_a_crash_other_settings_withhold_no_record(broker, make_site):
     """The first alert is committed past a flare that only the new settings can see."""
-    monkeypatch.setattr(progress, "FEW_STREAMS", 0)
     unknown = replace(plain_events((50, 10, 2.7), start=T0 + 1), stream=StreamKey("T", "Other"))
     known = plain_events((100, 1, 2.7), (50, 10, 2.7))
     site = make_site(broker, tables=BASELINE.format(STREAM.target))
@@ -102,14 +101,14 @@ def busy():
     return busy, alerts(records)[0]
 
 
-def test_an_alert_waits_for_few_other_streams(busy):
+def test_an_alert_waits_for_no_other_stream(busy):
     waiting, alert = busy
     waiting.note(StreamKey("T900"), 1001, [alert])
     names = waiting.due(Urgency.PRESSING)
-    assert len(names) == progress.FEW_STREAMS and waiting.held_for(names)[0][-1] is alert
+    assert names == {StreamKey("T900")} and waiting.held_for(names)[0][-1] is alert
 
     successor = Progress(waiting.checkpoint_after(names), tuple)
-    assert successor.offset == min(i for i in range(1000) if StreamKey(f"T{i}") not in names)
+    assert successor.offset == 0
     assert successor.has_seen(StreamKey("T900"), 1001)
     assert not successor.has_seen(StreamKey("T899"), 900)
 

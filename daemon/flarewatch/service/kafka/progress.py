@@ -22,7 +22,7 @@ STATE_DELAY = 5.0  # for which a state with no record waits, at least
 STATE_DELAY_PER_STREAM = 0.03  # so that saving takes about a hundredth of the time
 LONGEST_STATE_DELAY = 30.0
 
-FEW_STREAMS = 30  # so many go with any commit; more would hold up its alerts
+FEW_STREAMS = 30  # so many go with any commit that has no alert to hold up
 MANY_STREAMS = 200  # for one commit, during which no input is read
 
 MAX_HELD = 5000  # records and dead letters
@@ -149,7 +149,7 @@ class Progress:
         overdue = sum(deadline <= limit for deadline in deadlines.values())
         if not overdue:
             return set()
-        count = max(alerting, min(overdue, MANY_STREAMS), FEW_STREAMS)
+        count = max(alerting, min(overdue, MANY_STREAMS), 0 if alerting else FEW_STREAMS)
         return set(sorted(deadlines, key=deadlines.__getitem__)[:count])
 
     def held_for(self, names: set[Name]) -> tuple[list[Record], list[Outgoing]]:

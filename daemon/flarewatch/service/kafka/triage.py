@@ -23,6 +23,7 @@ from flarewatch.service.supervisor import Identity
 
 RECENT_SECONDS = 10.0  # a slice, and the usual wait for its late events
 USUAL_SECONDS = 300.0
+KNOWN_FLARE = 12.0  # nats; its news goes after a new flare, and before the quiet streams
 
 MAX_EVENTS = 200_000  # beyond which no more are decoded
 
@@ -113,7 +114,8 @@ class Triage:
         """A sudden flare shows in the rate, and a slow one in the sequential test's evidence."""
         service, stream = self._service, group[-1].parcel.content.stream
         status = service.monitor.statuses.get(service.engine.stream_of(stream))
-        return self._changes[service.identity(stream)].nats + ((status and status.evidence) or 0)
+        nats = self._changes[service.identity(stream)].nats + ((status and status.evidence) or 0)
+        return min(nats, KNOWN_FLARE) if status and status.episode else nats
 
 
 def independent(jobs: list[Job], service: Service) -> Iterable[list[Job]]:
