@@ -69,5 +69,10 @@ def train(
         print(f"The response follows the zenith angle from {zenith[0]:.0f} to {zenith[1]:.0f} deg.")
     if about.kind != "area":
         print("No effective area, so no fluxes: that needs [simulation] in the configuration.")
+    if events.simulation.index is None:
+        print(
+            f"The simulation is taken to have a spectral index of {about.index}. If it has "
+            "another, set `index` under [simulation]: measured indices are off by the difference."
+        )
     for note in (*events.notes, *about.notes):
         print(note)
