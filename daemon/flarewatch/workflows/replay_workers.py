@@ -63,6 +63,8 @@ def independent_groups(runs: Sequence[PendingRun], catalogue: Catalogue) -> list
 
 def in_workers[T](work: Callable[[list[int]], T], groups: list[list[int]], jobs: int) -> list[T]:
     """`work` of each group, in forks of this process. Only the results need be picklable."""
+    import csea.compiler  # noqa: F401  # numba: once, rather than in each worker and again here
+
     context = multiprocessing.get_context("fork")
     pool = ProcessPoolExecutor(min(jobs, len(groups)), context, _start_worker, (work,))
     try:
