@@ -105,6 +105,11 @@ def test_a_faint_source_is_found_over_several_runs_also_with_other_fields_betwee
     assert find.onset < find.slices[-1].stop - 1200
 
 
+def test_a_burst_that_outshines_the_whole_field_gives_one_alert():
+    messages = simulated(burst(length=10, flux=1e-7), night=replace(SHORT, run_length=200))
+    assert len(alerts(run(messages), "initial")) == 1
+
+
 def test_a_wide_source_is_found_once():
     night = toy.Night(runs=2, run_length=1200, features=False, batch=600)
     messages = simulated(unlisted(1.3, 0.3, flux=4e-10, extent=0.6), night=night)

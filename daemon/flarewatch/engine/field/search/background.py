@@ -55,13 +55,24 @@ class BackgroundCounts(Struct):
         if self.events > MEMORY_EVENTS or self.seconds > MEMORY_SECONDS:
             self.in_rings, self.in_blocks = self.in_rings / 2, self.in_blocks / 2
             self.events, self.seconds = self.events / 2, self.seconds / 2
-        pixels = layout.pixels
-        _, _, band, pixel = placed(slices, pixels)
-        np.add.at(self.in_pixels, pixel, np.int32(1))
-        kept = layout.modelled[pixel]
-        band, pixel = band[kept], pixel[kept]
-        np.add.at(self.in_rings, (band, pixels.ring[pixel]), np.float32(1))
-        np.add.at(self.in_blocks, (band, pixels.block[pixel]), np.float32(1))
+        events = placed(slices, layout.pixels)
+        np.add.at(self.in_pixels, events.pixel, np.int32(1))
+        self._add_background(events, slices, layout)
+
+    def restart(self, slices: Sequence[PackedSlice], layout: Layout) -> None:
+        """Keep only these slices, which were added before, and only what is background now."""
+        self.in_rings, self.in_blocks = np.zeros_like(self.in_rings), np.zeros_like(self.in_blocks)
+        self.events = self.seconds = 0.0
+        if slices:
+            self._add_background(placed(slices, layout.pixels), slices, layout)
+
+    def _add_background(
+        self, events: Placed, slices: Sequence[PackedSlice], layout: Layout
+    ) -> None:
+        kept = layout.modelled[events.pixel]
+        band, pixel = events.band[kept], events.pixel[kept]
+        np.add.at(self.in_rings, (band, layout.pixels.ring[pixel]), np.float32(1))
+        np.add.at(self.in_blocks, (band, layout.pixels.block[pixel]), np.float32(1))
         self.events += len(pixel)
         self.seconds += sum(piece.livetime for piece in slices)
 
@@ -84,7 +95,7 @@ class BackgroundModel:
         """None until events outside the known sources sample a field."""
         coverage = covered(layout.pixels, counts.in_pixels)
         modelled = coverage & layout.modelled
-        if not counts.events or not counts.in_pixels.any(where=modelled):
+        if not (counts.events and counts.seconds) or not counts.in_pixels.any(where=modelled):
             return None
         return cls(counts, layout, coverage, modelled)
 

@@ -57,6 +57,9 @@ class ObservationSearch(Struct, dict=True):
             rows = dict(zip(self.masked, self.in_masks.tolist(), strict=True))
             self.masked = [source.name for source in self._layout.sources]
             self.in_masks = np.reshape([rows.get(n, [0.0, 0.0]) for n in self.masked], (-1, 2))
+            if any(source.found and source.name not in rows for source in self._layout.sources):
+                # Its events were taken as background, and would lower the model everywhere else.
+                self.counts.restart(self.recent.learned, self._layout)
         return self._layout
 
     def model(self, layout: Layout) -> BackgroundModel | None:

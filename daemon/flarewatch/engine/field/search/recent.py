@@ -102,6 +102,10 @@ class RecentEvents(Struct):
             self.events -= len(self.slices.pop(0))
             self.forgotten = True
 
+    @property
+    def learned(self) -> list[PackedSlice]:
+        return self.slices[: len(self.slices) - self.fresh]
+
     def take_fresh(self) -> list[PackedSlice]:
         fresh = self.slices[len(self.slices) - self.fresh :]
         self.fresh = self.fresh_events = 0
