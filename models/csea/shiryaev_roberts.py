@@ -24,9 +24,9 @@ from csea.compiled import compiled
 
 LARGEST_RESERVE = 0.01  # of the threshold, and so of one false alarm
 
-PRETRIGGER_LEVEL, RELEASED, PRETRIGGER_LEFT = 0.7, 0.35, 0.5
-"""At the first share of the reserve, a pretrigger releases the second, and keeps the third share of
-itself. The delays hardly depend on these."""
+RELEASED, PRETRIGGER_LEFT = 1 / 3, 0.5
+"""A pretrigger that has outgrown the reserve releases this share of it, and keeps that share of
+itself. The delays hardly depend on either."""
 
 LARGEST_GAIN = 200.0  # nats in one slice; more could overflow
 
@@ -44,8 +44,9 @@ def update(
     gains: Floats,
     costs: Floats,
     prior: Floats,
+    deferred: Floats,
     allowance: float,
-    deferred: float,
+    head_start: float,
     signal: float,
     seconds: float,
     threshold: float,
@@ -54,7 +55,8 @@ def update(
 
     Args:
         gains, costs: As in `csea.sequential.log_likelihoods`.
-        allowance, deferred: This slice's, and how much of it is for the reserve.
+        prior, deferred: Each template's share of the allowance, and how much of that is reserved.
+        allowance, head_start: This slice's, and a further one of which nothing is reserved.
         signal, seconds: The tolerated events a second, or 0 for no credit, and the time for which
             the slice was exposed to them.
 
@@ -63,15 +65,17 @@ def update(
         reaches the threshold.
     """
     before, suspicion = _sum(statistic), _sum(pretrigger)
-    if suspicion > PRETRIGGER_LEVEL * reserve:
+    if suspicion > reserve:
         for k in range(len(prior)):
             statistic[k] += RELEASED * reserve * (pretrigger[k] / suspicion)
             pretrigger[k] *= PRETRIGGER_LEFT
         reserve *= 1 - RELEASED
-    kept = min(deferred, max(LARGEST_RESERVE * threshold - reserve, 0.0))
     for k in range(len(prior)):
-        statistic[k] += (allowance - kept) * prior[k]
-        pretrigger[k] += deferred * prior[k]
+        room = max(LARGEST_RESERVE * threshold - reserve, 0.0)
+        kept = min(allowance * prior[k] * deferred[k], room)
+        statistic[k] += (allowance + head_start) * prior[k] - kept
+        pretrigger[k] += allowance * prior[k]
+        reserve += kept
 
     after = _sum(statistic)
     if after > 0:  # The new allowances have earned no credit yet.
@@ -81,7 +85,7 @@ def update(
     for k in range(len(prior)):
         statistic[k] *= math.exp(min(gains[0, k], LARGEST_GAIN))
         pretrigger[k] = min(pretrigger[k] * math.exp(min(gains[1, k], LARGEST_GAIN)), threshold)
-    return reserve + kept, credit
+    return reserve, credit
 
 
 @compiled

@@ -18,6 +18,8 @@ QUIET_SLICES = 720  # an hour, after which the flare begins within the next five
 AFTERWARDS = 600.0  # seconds after its end in which an alert still counts
 SETTLED_HOURS = 20
 CALIBRATION_HOURS, CALIBRATIONS = 2000, 8
+ADWIN_HOURS = 10_000
+NIGHT = 4  # hours
 
 OURS, SETTLED, STRICT = "Flarewatch", "Flarewatch, settled", "Flarewatch, tolerance 1"
 TOLD, TOLD_FOCUS, ADWIN_COUNTS = "Told CUSUM", "FOCuS, told", "ADWIN, counts"
@@ -49,7 +51,7 @@ FLARES = [
 ]
 NO_FLARES = [
     Flare("a rise to the tolerance", sim.flux_of(sim.TOLERANCE)),
-    Flare("three times the background", sim.flux_of(1), more_background=2),
+    Flare("six times the background", sim.flux_of(1), more_background=5),
 ]
 NO_FLARE_EVERY = 8  # trials
 
@@ -125,16 +127,17 @@ def calibrated_rivals(rng, rate):
         return Sample.draw(rng, [np.ones(hours * QUIET_SLICES)], [signal])
 
     def calibrated(methods, signal):
-        peaks = []  # of each four hours
+        peaks = []  # of each night
         for _ in range(CALIBRATIONS):
             sample = calm(signal, CALIBRATION_HOURS)
-            peaks.append([f(sample).reshape(-1, 4 * QUIET_SLICES).max(1) for *_, f in methods])
+            peaks.append([f(sample).reshape(-1, NIGHT * QUIET_SLICES).max(1) for *_, f in methods])
         for (name, flare, statistic), own in zip(methods, np.hstack(peaks), strict=True):
             level = rivals.threshold(own, CALIBRATIONS * CALIBRATION_HOURS, sim.HOURS)
             yield name, flare, lambda s, f=statistic, level=level: np.flatnonzero(f(s) >= level)
 
     def adwin(name, series):
-        delta = rivals.boldest_delta(series(calm(quiet, sim.HOURS)))
+        nights = (series(calm(quiet, NIGHT)) for _ in range(ADWIN_HOURS // NIGHT))
+        delta = rivals.boldest_delta(nights, ADWIN_HOURS // sim.HOURS)
         return name, None, lambda sample: rivals.drifts(delta, series(sample))
 
     return [
@@ -147,8 +150,8 @@ def calibrated_rivals(rng, rate):
 
 def measure(rate, trials):
     """{flare: {method: delays}} for one source. A miss is infinite, as is a too early alert."""
-    rng = np.random.default_rng(int(rate * 100))
-    methods, settled = calibrated_rivals(rng, rate), settled_observer(rng, rate)
+    rng, for_rivals = np.random.default_rng(int(rate * 100)).spawn(2)
+    methods, settled = calibrated_rivals(for_rivals, rate), settled_observer(rng, rate)
     delays = defaultdict(list)
     for trial in range(trials):
         quiet, onset = quiet_sample(rng, rate), rng.uniform(0, 300)

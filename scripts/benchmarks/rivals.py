@@ -81,13 +81,19 @@ def drifts(delta, series):
             yield number
 
 
-def boldest_delta(series):
-    """The boldest setting with at most one false alarm in a quiet series."""
-    for delta in 0.99 * 0.5 ** np.arange(60):
-        found = drifts(delta, series)
-        if next(found, None) is None or next(found, None) is None:
-            return delta
-    raise RuntimeError("ADWIN cannot be made quiet enough")
+def boldest_delta(nights, allowed):
+    """The boldest setting with which at most `allowed` of these quiet series raise an alarm."""
+
+    def fires(series):
+        return next(drifts(delta, series), None) is not None
+
+    delta, fired = 0.99, []
+    for night in filter(fires, nights):
+        fired.append(night)
+        while len(fired) > allowed:
+            delta *= 0.85
+            fired = [*filter(fires, fired)]
+    return delta
 
 
 def threshold(peaks, hours, hours_per_false_alarm):

@@ -74,9 +74,18 @@ def test_whatever_the_pretrigger_does_no_allowance_is_made_or_lost():
         gains = np.array([[0, 0], rng.normal(-0.5, 1, 2)])
         state = statistic, pretrigger, reserve, 1.0
         reserve, _ = shiryaev_roberts.update(
-            *state, gains, np.zeros((3, 2)), prior, 1.0, 0.6, 0.0, 1.0, threshold
+            *state,
+            gains,
+            np.zeros((3, 2)),
+            prior,
+            np.array([0.8, 0.2]),
+            1.0,
+            0.0,
+            0.0,
+            1.0,
+            threshold,
         )
         assert statistic.sum() + reserve == pytest.approx(number)
         reserves.append(reserve)
-    assert max(reserves) <= shiryaev_roberts.LARGEST_RESERVE * threshold
+    assert max(reserves) <= shiryaev_roberts.LARGEST_RESERVE * threshold * (1 + 1e-9)
     assert np.diff(reserves).min() < -5

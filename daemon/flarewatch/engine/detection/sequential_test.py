@@ -24,10 +24,11 @@ BACKGROUND_MEMORY = 600.0  # live seconds
 MADE_UP_SECONDS = 5.0  # in which one OFF event is assumed, to make the first weights cautious
 RENEWAL = 150.0  # live seconds until weights are chosen anew; sooner if the data have tripled
 
-DEFERRED = 0.6
-"""The share of the allowance that waits for a pretrigger. The rest serves where that is misled."""
+DEFERRED = np.where(sequential.BRIGHTNESS < 8, 0.7, 0.0)
+"""The share of each template's allowance that waits for a pretrigger. The rest serves where that is
+misled. Bright flares are found within a slice or two, before a pretrigger could act."""
 
-_NO_COSTS = np.zeros((3, len(sequential.PRIOR)))
+_NO_COSTS, _NONE_DEFERRED = np.zeros((3, len(DEFERRED))), np.zeros(len(DEFERRED))
 _SHAPE_TEMPLATES = sequential.HARDENING > 0
 
 
@@ -172,8 +173,9 @@ class SequentialTest(Struct, dict=True):
             gains,
             weights.costs if weights else _NO_COSTS,
             sequential.PRIOR,
-            SEQUENTIAL_SHARE * (livetime - saving + released),
-            SEQUENTIAL_SHARE * (livetime - saving) * (DEFERRED if weights else 0.0),
+            DEFERRED if weights else _NONE_DEFERRED,
+            SEQUENTIAL_SHARE * (livetime - saving),
+            SEQUENTIAL_SHARE * released,
             null.signal if weights else 0.0,
             livetime * sky_allowance,
             float(threshold),
