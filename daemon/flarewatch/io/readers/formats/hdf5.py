@@ -7,7 +7,7 @@ import hdf5plugin  # noqa: F401  # registers Blosc, with which lstchain compress
 
 from flarewatch.config import Config
 from flarewatch.data.errors import InputError
-from flarewatch.io.readers.formats import ctapipe, fact, lstchain, lstchain_simulation
+from flarewatch.io.readers.formats import fact, lstchain, lstchain_simulation
 from flarewatch.io.readers.formats.table import Table
 
 
@@ -17,6 +17,8 @@ def open_hdf5(path: Path, config: Config) -> Table:
             return lstchain_simulation.open_simulation(path, file, config)
         if lstchain.KEY in file:
             return lstchain.open_lstchain(path, file[lstchain.KEY], config)
+        from flarewatch.io.readers.formats import ctapipe  # It imports astropy, which is slow.
+
         if ctapipe.is_ctapipe(file):
             return ctapipe.open_ctapipe(path, file, config)
         if isinstance(file.get("events"), h5py.Group) and "axis0" not in file["events"]:

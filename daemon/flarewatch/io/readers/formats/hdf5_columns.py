@@ -46,7 +46,12 @@ def read_columns(table: h5py.Dataset, names: Sequence[str]) -> list[NDArray[Any]
 def to_arrow(column: NDArray[Any]) -> pa.Array:
     if column.dtype.kind in "SO":
         return pa.array(column.astype(bytes)).cast(pa.string())
-    return pa.array(column.astype(column.dtype.newbyteorder("="), copy=False))
+    column = np.ascontiguousarray(column, column.dtype.newbyteorder("="))
+    if column.dtype.kind not in "iuf" or column.ndim != 1:
+        return pa.array(column)
+    # `pa.array` would import pandas, which takes as long as reading a million rows.
+    buffers = [None, pa.py_buffer(column)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(column.dtype), len(column), buffers)
 
 
 def to_batch(columns: Mapping[str, NDArray[Any]], rows: NDArray[np.bool_]) -> pa.RecordBatch:
