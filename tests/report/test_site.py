@@ -76,9 +76,20 @@ def test_a_sources_page_joins_its_telescopes_and_spellings(history):
     text = Page(history[0] / "report" / source_path("Markarian 421")).text
     assert "|MAGIC|" in text
     assert "2.0 h in 6 nights" in text
-    assert "Bayesian blocks|3, over 6 nights|" in text
-    assert "Fractional variability|0.78 +- 0.02|" in text
+    assert "Bayesian blocks (FACT)|3, over 5 nights|" in text
+    assert "Fractional variability (FACT)|0.75 +- 0.02|" in text
     assert "Fastest doubling|23.6 h +- 7%, falling from 2026-01-20" in text
+
+
+def test_two_calibrations_of_a_steady_source_are_no_variability(tmp_path, undrawn):
+    nights = [
+        night(n, 1.4 if n > 2 else 1.0, telescope="MAGIC" if n > 2 else "FACT") for n in range(6)
+    ]
+    write_report(append(tmp_path, [record for each in nights for record in each]))
+    text = Page(tmp_path / "report" / source_path("Mrk 421")).text
+    for telescope in "FACT", "MAGIC":
+        assert f"Bayesian blocks ({telescope})|1, over 3 nights" in text
+        assert f"Fractional variability ({telescope})|none beyond the errors" in text
 
 
 def test_an_episodes_page_has_what_a_shifter_needs(history):

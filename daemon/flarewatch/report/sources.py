@@ -12,6 +12,7 @@ from csea import variability
 from csea.counts import li_ma_significance
 from flarewatch.data.catalogue import known_sources
 from flarewatch.data.crab import CRAB_FLUX
+from flarewatch.data.messages import StreamKey
 from flarewatch.data.records import SkyMap, ThetaSquared, Window, unix_time
 from flarewatch.io.observations import Episode, Observations
 from flarewatch.report.brightness import Scale, common_scale
@@ -107,9 +108,16 @@ class Source:
         return not still, not self.flares, self.significance < DETECTION, -overall
 
     @cached_property
-    def variability(self) -> Variability:
-        totals = [entry.total for entry in self.nights]
-        return Variability(totals, common_scale(totals))
+    def scale(self) -> Scale:
+        return common_scale([entry.total for entry in self.nights])
+
+    @cached_property
+    def variability(self) -> dict[StreamKey, Variability]:
+        """By night. Telescopes stay apart, or their calibration would pass for variability."""
+        return {
+            key: Variability([e.total for e in self.nights if e.night.stream == key], self.scale)
+            for key in (stream.stream for stream in self.streams)
+        }
 
 
 def source_identity(target: str) -> str:

@@ -60,9 +60,8 @@ def night_light_curve(axes: Axes, night: Observations) -> None:
 
 
 def long_term_light_curve(axes: Axes, source: Source) -> None:
-    """One point for each telescope and night, with the Bayesian blocks of them all."""
-    found = source.variability
-    scale = found.scale
+    """One point for each telescope and night, with each telescope's Bayesian blocks."""
+    scale = source.scale
     axes.set(title="By night", ylabel=scale.label)
     for stream, colour in zip(source.streams, cycle(TELESCOPE_COLOURS)):
         totals = [entry.total for entry in source.nights if entry.night.stream == stream.stream]
@@ -72,11 +71,16 @@ def long_term_light_curve(axes: Axes, source: Source) -> None:
     totals = [entry.total for entry in source.nights]
     level = values(totals, scale.baseline) / scale.unit
     plot_known(axes, days(map(middle, totals)), level, "_", color=GREEN, label="quiet level")
-    if len(found.records) > 1:
-        ends = [(found.records[b.first].start, found.records[b.last].stop) for b in found.blocks]
-        time = days(unix_time(end) for pair in ends for end in pair).reshape(-1, 2)
-        flux = [block.flux.value / scale.unit for block in found.blocks]
-        bars = axes.hlines(flux, time[:, 0], time[:, 1], BLUE, lw=5, alpha=0.45)
+    blocks = [
+        (block.flux.value, curve.records[block.first].start, curve.records[block.last].stop)
+        for curve in source.variability.values()
+        if len(curve.records) > 1
+        for block in curve.blocks
+    ]
+    if blocks:
+        flux, *ends = zip(*blocks, strict=True)
+        start, stop = (days(map(unix_time, times)) for times in ends)
+        bars = axes.hlines(np.array(flux) / scale.unit, start, stop, BLUE, lw=5, alpha=0.45)
         bars.set(label="Bayesian blocks", capstyle="projecting")  # A single night shows too.
     shade_episodes(axes, [episode for episode, _ in source.episodes])
     axes.axhline(0, color=GREY, lw=0.5)

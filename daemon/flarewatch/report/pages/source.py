@@ -1,8 +1,10 @@
 """A source's page: all its nights from all telescopes, their variability, and its episodes."""
 
-from flarewatch.io.observations import without_overlap
+from flarewatch.data.names import one_line
+from flarewatch.io.observations import Observations, without_overlap
 from flarewatch.notices import wording
 from flarewatch.report import summary
+from flarewatch.report.brightness import Scale
 from flarewatch.report.markup import definitions, tag
 from flarewatch.report.pages.page import Page, episodes_table, home_link, nights_table
 from flarewatch.report.site import Site
@@ -31,20 +33,19 @@ def source_facts(source: Source) -> dict[str, str]:
     data = f"{wording.live_time(total.livetime)} in {nights}"
     if total.significance is not None:
         data += f", {total.significance:.1f} sigma above the background"
-    return {
+    facts = {
         "Average": wording.level(total),
         "Data": data,
         "Flare search": summary.search_text(source.nights),
-        **summary.variability_facts(source.variability, "night"),
-        **summary.doubling_facts(_light_curves(source)),
     }
+    for key, curve in source.variability.items():
+        whose = f" ({one_line(key.telescope)})" if len(source.streams) > 1 else ""
+        found = summary.variability_facts(curve, "night")
+        facts |= {label + whose: text for label, text in found.items()}
+    by_run = (_run_curve(stream, source.scale) for stream in source.streams)
+    return facts | summary.doubling_facts([*source.variability.values(), *by_run])
 
 
-def _light_curves(source: Source) -> list[Variability]:
-    """By night and by run. Telescopes stay apart, or their calibration would pass for a step."""
-    scale, curves = source.variability.scale, []
-    for stream in source.streams:
-        nights = [entry.total for entry in source.nights if entry.night.stream == stream.stream]
-        runs = [run for run in without_overlap(stream.runs) if not scale.extrapolated(run)]
-        curves += [Variability(nights, scale), Variability(runs, scale)]
-    return curves
+def _run_curve(stream: Observations, scale: Scale) -> Variability:
+    runs = [run for run in without_overlap(stream.runs) if not scale.extrapolated(run)]
+    return Variability(runs, scale)
