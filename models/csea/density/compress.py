@@ -37,7 +37,7 @@ def compress_density(
     fits = []
     for width in np.maximum(scale * np.array(_RELATIVE_WIDTHS), 0.7 * (points[1] - points[0])):
         design = np.exp(-squared_distance / (2 * width**2)) / (np.sqrt(2 * np.pi) * width)
-        kept, weights = sparse_mixture(design, target, max_kernels, passes=1, updates=10)
+        kept, weights = sparse_mixture(design, target, max_kernels, passes=1, updates=0)
         distance = np.abs(np.cumsum(design[:, kept] @ weights - target)).max()
         order = kept.argsort()
         fits.append((distance, (points[kept[order]], weights[order], float(width))))

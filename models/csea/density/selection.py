@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csea.arrays import Floats, Integers
+from csea.compiled import compiled
 
 _SMALLEST_PENALTY = 1e-10
 _DEPENDENT = 1e-8  # share of a column's squared norm below which it adds only rounding error
@@ -28,36 +29,59 @@ def forward_regression(
     terms w w' / (w'w + penalty). A pick therefore updates the residuals e and the leverages h by
     one term each, and the leave-one-out residuals are e / (1 - h) without any refit.
     """
-    candidates = np.array(design.T, order="C")
-    smallest_norm = _DEPENDENT * np.einsum("ij,ij->i", candidates, candidates)
-    residual, slack = target, np.ones(len(target))
-    picks: list[tuple[int, float, float, float]] = []
-    best_error = np.inf
-    left_out, scratch = np.empty((2, *candidates.shape))
-    for _ in range(min(max_terms, len(candidates))):
-        norms = np.einsum("ij,ij->i", candidates, candidates)
-        scales = 1 / (norms + penalties)
-        gains = candidates @ residual * scales
-        # In place, since fresh arrays of this size cost more than the arithmetic.
-        np.subtract(residual, np.multiply(candidates, gains[:, None], left_out), left_out)
-        np.multiply(np.square(candidates, scratch), scales[:, None], scratch)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            left_out /= np.subtract(slack, scratch, scratch)
-        errors = np.einsum("ij,ij->i", left_out, left_out) / len(target)
-        errors[(norms <= smallest_norm) | np.isnan(errors)] = np.inf
-        best = int(errors.argmin())
-        if picks and errors[best] >= best_error:
-            break
-        best_error, column = errors[best], candidates[best].copy()
-        picks.append((best, best_error, gains[best], norms[best] * scales[best]))
-        residual = residual - gains[best] * column
-        slack = slack - scales[best] * column**2
-        candidates -= np.outer(candidates @ column / norms[best], column, scratch)
-
-    columns, history, picked_gains, freedom = np.array(picks).T
+    candidates, residual = np.array(design, float, order="C"), np.array(target, float)
+    picks = np.empty((min(max_terms, design.shape[1]), 4))
+    count = _pick(candidates, residual, np.asarray(penalties, float), picks)
+    columns, history, picked_gains, freedom = picks[:count].T
     noise = residual @ residual / max(len(target) - freedom.sum(), 1)
     updated = freedom * noise / np.maximum(picked_gains**2, _SMALLEST_PENALTY)
     return Selection(columns.astype(int), history, np.maximum(updated, _SMALLEST_PENALTY))
+
+
+@compiled
+def _pick(candidates: Floats, residual: Floats, penalties: Floats, picks: Floats) -> int:
+    """Fill rows of `picks` with a column, the error after it, its gain and its degree of freedom.
+
+    Returns their number. `candidates` and `residual` are orthogonalised in place.
+    """
+    n_rows, n_columns = candidates.shape
+    sums = np.zeros((5, n_columns))
+    norms, first_norms, scales, gains, errors = sums[0], sums[1], sums[2], sums[3], sums[4]
+    leverage, overlaps = np.zeros(n_rows), np.zeros(n_columns)
+    for count in range(len(picks)):
+        for j in range(n_columns):
+            norms[j] = gains[j] = errors[j] = overlaps[j] = 0
+        for i in range(n_rows):
+            for j in range(n_columns):
+                norms[j] += candidates[i, j] * candidates[i, j]
+                gains[j] += candidates[i, j] * residual[i]
+        for j in range(n_columns):
+            first_norms[j], scales[j] = max(first_norms[j], norms[j]), 1 / (norms[j] + penalties[j])
+            gains[j] *= scales[j]
+        for i in range(n_rows):
+            for j in range(n_columns):
+                w = candidates[i, j]
+                left_out = (residual[i] - gains[j] * w) / (1 - leverage[i] - scales[j] * w * w)
+                errors[j] += left_out * left_out
+        best, error = 0, np.inf
+        for j in range(n_columns):
+            if norms[j] > _DEPENDENT * first_norms[j] and errors[j] / n_rows < error:
+                best, error = j, errors[j] / n_rows
+        if count and error >= picks[count - 1, 1]:
+            return count
+        picks[count, 0], picks[count, 1] = best, error
+        picks[count, 2], picks[count, 3] = gains[best], norms[best] * scales[best]
+        for i in range(n_rows):
+            w = candidates[i, best]
+            residual[i] -= gains[best] * w
+            leverage[i] += scales[best] * w * w
+            for j in range(n_columns):
+                overlaps[j] += candidates[i, j] * w
+        for i in range(n_rows):
+            share = candidates[i, best] / norms[best]
+            for j in range(n_columns):
+                candidates[i, j] -= share * overlaps[j]
+    return len(picks)
 
 
 def simplex_weights(design: Floats, target: Floats, updates: int = 100) -> Floats:
@@ -82,11 +106,9 @@ def _settle(gram: Floats, overlap: Floats, weights: Floats) -> Floats:
     Walk toward the best weights of any sign. Drop the first to reach zero on the way, and repeat.
     At the goal, a dropped one that would lower the error returns (Lawson and Hanson's active set).
     """
-    alive = np.ones(len(weights), bool)
+    alive, sides = np.ones(len(weights), bool), np.array([overlap, np.ones(len(weights))]).T
     for _ in range(_MAX_STEPS_PER_WEIGHT * len(weights)):
-        free, unit = np.linalg.solve(
-            gram[np.ix_(alive, alive)], np.stack([overlap[alive], np.ones(alive.sum())], axis=1)
-        ).T
+        free, unit = np.linalg.solve(gram[alive][:, alive], sides[alive]).T
         shift, goal = (1 - free.sum()) / unit.sum(), np.zeros(len(weights))
         goal[alive] = free + unit * shift
         if goal[alive].min() > 0:
