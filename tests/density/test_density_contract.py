@@ -25,7 +25,7 @@ def test_contributions_sum_to_a_density(kind):
 
 @every_estimator
 def test_weights_move_the_density(kind):
-    events = np.random.default_rng(1).normal(size=(2000, 1))
+    events = np.random.default_rng(1).normal(size=(5000, 1))
     fitted = kind().fit(events, sample_weight=np.exp(0.5 * events[:, 0]))  # shifts the mean by 0.5
     x = np.linspace(-6, 6, 2000)
     assert np.average(x, weights=fitted.density(x[:, None])) == pytest.approx(0.5, abs=0.1)

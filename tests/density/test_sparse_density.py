@@ -53,9 +53,12 @@ def test_weights_match_a_general_solver(seed):
 
 
 @pytest.mark.parametrize(
-    ("estimator", "limit"), [(SparseKDE(1.1, parzen_bandwidth=0.45), 0.021), (SparseKDE(), 0.025)]
+    ("estimator", "expected"),
+    [(SparseKDE(1.1, parzen_bandwidth=0.45), 0.0194), (SparseKDE(), 0.0222)],
 )
-def test_one_dimensional_example_of_chen(estimator, limit):
+def test_one_dimensional_example_of_chen(estimator, expected):
+    """With tuned widths the error is the published one."""
+
     def sample(n, rng):
         return np.where(rng.random(n) < 0.5, rng.normal(2, 1, n), rng.laplace(-2, 1 / 0.7, n))
 
@@ -66,7 +69,7 @@ def test_one_dimensional_example_of_chen(estimator, limit):
         truth = (stats.norm.pdf(x, 2) + stats.laplace.pdf(x, -2, 1 / 0.7)) / 2
         errors.append(np.abs(estimator.density(x[:, None]) - truth).mean())
         kernels.append(len(estimator.weights_))
-    assert np.mean(errors) <= limit
+    assert np.mean(errors) < expected + 4 * stats.sem(errors)
     assert np.mean(kernels) <= 7
 
 

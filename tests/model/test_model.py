@@ -18,6 +18,8 @@ from flarewatch import simulation
 from flarewatch.simulation.telescope import FEATURES
 
 CRAB_LIKE = simulation.power_law(2.7, 1e-11)
+KS_LIMIT = 2.2
+"""Chance exceeds this, over the root of the events, once in 10,000 times."""
 
 
 def trained(table, **options):
@@ -99,14 +101,16 @@ def test_the_effective_area_predicts_the_rate_at_each_zenith(model, zenith, scat
 
 @pytest.mark.parametrize(("index", "zenith"), [(2.0, 20.0), (3.4, 20.0), (2.7, 45.0)])
 def test_the_response_predicts_the_cells_of_fresh_events(model, index, zenith):
-    fresh = simulation.sample_events(50_000, simulation.power_law(index, 1e-11), zenith, seed=3)
+    fresh = simulation.sample_events(300_000, simulation.power_law(index, 1e-11), zenith, seed=3)
     response, cell = model.response(zenith), model.score(fresh, fresh["zenith"]).cell
-    expected = np.cumsum(response.matrix @ grid.power_law(index))
+    shares = response.matrix * grid.power_law(index) / rate(response, index)
+    expected = shares.sum(axis=1).cumsum()
     seen = np.cumsum(np.bincount(cell[cell >= 0], minlength=len(expected)))
-    weight = response.acceptance * grid.power_law(index) / np.maximum(response.simulated, 1e-9)
-    effective = (weight @ response.simulated) ** 2 / (weight**2 @ response.simulated)
-    noise = np.sqrt(1 / effective + 1 / 50_000)  # twice this is the KS test's 0.1% limit
-    assert np.abs(seen / seen[-1] - expected / expected[-1]).max() < 2 * noise
+    # The variance of a distribution function that comes from reweighted training events.
+    squares = shares.cumsum(axis=0) @ (shares.sum(axis=0) / np.maximum(response.simulated, 1e-9))
+    variance = squares * (1 - expected) ** 2 + (squares[-1] - squares) * expected**2
+    noise = np.sqrt(4 * variance.max() + 1 / 300_000)
+    assert np.abs(seen / seen[-1] - expected).max() < KS_LIMIT * noise
 
 
 @pytest.mark.parametrize("known", [True, False])
@@ -117,7 +121,7 @@ def test_the_mean_response_fits_a_table_with_or_without_zenith(model, known):
     cell = model.score(fresh, zenith).cell
     seen = np.cumsum(np.bincount(cell[cell >= 0], minlength=len(expected)))
     noise = np.sqrt(1 / 30_000 + 1 / 50_000)
-    assert np.abs(seen / seen[-1] - expected / expected[-1]).max() < 2 * noise
+    assert np.abs(seen / seen[-1] - expected / expected[-1]).max() < KS_LIMIT * noise
 
 
 def test_uneven_throwing_is_noticed():
@@ -152,7 +156,9 @@ def test_rounded_zenith_angles_leave_no_ripple_in_the_rate(step):
     nodes = np.arange(0.0, 51, 2)
     ratio = detection_rate((zenith / step).round() * step, np.ones(len(zenith)), nodes, "angle")
     ratio /= [simulation.detected_rate(CRAB_LIKE, node) for node in nodes]
-    assert ratio == pytest.approx(ratio.mean(), rel=0.05)
+    # With the widest step the largest error is 0.012 +- 0.003, and 0.019 +- 0.007 beyond it.
+    assert ratio[3:-3] == pytest.approx(ratio.mean(), rel=0.03)
+    assert ratio == pytest.approx(ratio.mean(), rel=0.06)
 
 
 def test_one_pointing_gives_one_response():

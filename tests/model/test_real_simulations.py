@@ -66,8 +66,11 @@ def test_between_fixed_pointings_energies_and_rates_change_smoothly(regressor):
     table = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     model = trained(table, regressor=regressor, thrown=Thrown(3 * thrown, *per_event[0][1:5]))
     events = simulation.training_table(3000, zenith=37.5, seed=9)
-    below, above = (model.score(events, np.full(3000, z)).energy for z in (37.4, 37.6))
-    assert np.nanmax(np.abs(above - below)) < 0.01
+    first, below, above, last = (
+        model.score(events, np.full(3000, z)).energy for z in (32, 37.4, 37.6, 43)
+    )
+    # No event jumps: 0.2 of the 11 degrees bring 1.8% of its change.
+    assert np.nanmax(np.abs(above - below) - 0.02 * np.abs(last - first)) < 1e-6
     assert np.nanmean(above - np.log10(events["true_energy"])) == pytest.approx(0, abs=0.04)
     assert rate_over_truth(model, 37.5, 2.7) == pytest.approx(1, abs=0.08)
 

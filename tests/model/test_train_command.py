@@ -6,6 +6,7 @@ import pytest
 from pyarrow import csv
 
 from command import flarewatch
+from csea import grid
 from csea.model import REGRESSORS, Model
 from flarewatch import simulation
 from flarewatch.config import Config, load_config
@@ -63,8 +64,9 @@ def test_the_command_writes_a_model_with_an_effective_area(table, tmp_path):
     assert f"Energy resolution: {model.description.resolution:.3f}" in done.stdout
     assert "fit 6 of 6" in done.stderr
     assert list(model.features) == sorted(FEATURES)
-    above_threshold = slice(80, 95)
-    assert model.response(20).acceptance[above_threshold].mean() == pytest.approx(1.06e9, rel=0.25)
+    rate = model.response().acceptance @ grid.power_law(2.7) / grid.integral_above(2.7)
+    expected = simulation.detected_rate(simulation.power_law(2.7, 1), (0, 55))
+    assert rate == pytest.approx(expected, rel=0.01)
 
 
 def test_a_failure_leaves_the_old_model(table, tmp_path):

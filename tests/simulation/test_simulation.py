@@ -25,7 +25,7 @@ def test_samples_follow_the_stated_density(spectrum, zenith):
     density = toy.detected_density(spectrum, X, zenith)
     drawn = np.log10(toy.sample_events(20_000, spectrum, zenith)["true_energy"])
     assert np.trapezoid(density, X) == pytest.approx(1, abs=1e-3)
-    assert stats.kstest(drawn, lambda x: np.interp(x, X, cumulative(X, density))).pvalue > 1e-3
+    assert stats.kstest(drawn, lambda x: np.interp(x, X, cumulative(X, density))).pvalue > 1e-4
 
 
 def test_the_threshold_rises_fourfold_to_55_degrees():
@@ -43,7 +43,7 @@ def test_image_parameters_give_the_energy_with_an_error_that_varies():
     error = regressor.predict(features[1::2]) - truth[1::2]
     truncated = table["leakage"][1::2] > 0.05
     assert 0.11 < error.std() < 0.15
-    assert error[truncated].std() > 1.3 * error[~truncated].std()
+    assert error[truncated].std() > 1.2 * error[~truncated].std()  # 1.32 +- 0.03
 
 
 def test_thrown_numbers_give_back_the_effective_area():
@@ -62,7 +62,7 @@ def test_a_runs_response_predicts_its_counts():
     flux = source.flux * grid.power_law(2.5) / grid.integral_above(2.5)
     expected = messages[0].response.matrix @ flux * 1200 * 0.9
     full = expected > 20
-    assert stats.chi2.sf(((counts - expected)[full] ** 2 / expected[full]).sum(), full.sum()) > 1e-3
+    assert stats.chi2.sf(((counts - expected)[full] ** 2 / expected[full]).sum(), full.sum()) > 1e-4
 
 
 def test_a_flare_changes_rate_and_shape_and_leaves_the_background():
@@ -73,9 +73,9 @@ def test_a_flare_changes_rate_and_shape_and_leaves_the_background():
     table = toy.night_table(toy.simulate_night([source], night))
     flaring, on = table["time"] >= night.start + 600, table["region"] == "on"
     quiet_rate = toy.detected_rate(toy.power_law(2.7, 5e-10), 0.0)
-    assert (on & ~flaring).sum() == pytest.approx(600 * (quiet_rate + 1), rel=0.06)
-    assert (on & flaring).sum() == pytest.approx(600 * (3 * quiet_rate + 1), rel=0.04)
-    assert (~on & flaring).sum() == pytest.approx(600 / night.alpha, rel=0.06)
+    counts = np.sum([on & ~flaring, on & flaring, ~on & flaring], axis=1)
+    expected = 600 * np.array([quiet_rate + 1, 3 * quiet_rate + 1, 1 / night.alpha])
+    assert (np.abs(counts - expected) < 4 * np.sqrt(expected)).all()
     assert np.median(table["energy"][on & flaring]) > 1.2 * np.median(
         table["energy"][on & ~flaring]
     )

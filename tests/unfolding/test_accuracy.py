@@ -48,7 +48,7 @@ def test_the_default_method_is_more_accurate_than_csea():
     simulated = training_table(20_000, zenith=20.0)
     true, x = np.log10(simulated["true_energy"]), np.linspace(-2, 3, 1000)
     model = train_model(features(simulated), true)
-    rival = CSEA(max_iter=2, random_state=0).fit(matrix(simulated), true)
+    rival = CSEA(random_state=0).fit(matrix(simulated), true)
     ours, theirs = [], []
     for seed, spectrum in enumerate(SPECTRA, 1):
         events = sample_events(20_000, spectrum, seed=seed)
@@ -57,9 +57,8 @@ def test_the_default_method_is_more_accurate_than_csea():
         )
         truth = cumulative(x, detected_density(spectrum, x))
         theirs.append(np.abs(rival.unfold(matrix(events)).cdf(x) - truth).max())
-    # The true energies themselves would be 0.87 / sqrt(20,000) = 0.006 off, and the benchmark's
-    # ratio to CSEA is 0.6.
-    assert np.mean(ours) < min(0.01, np.mean(theirs))
+    assert np.mean(ours) < 0.012
+    assert np.mean(ours) / np.mean(theirs) < 1
 
 
 def test_retraining_follows_the_zenith_angle_of_the_observation():

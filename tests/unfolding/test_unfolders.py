@@ -36,7 +36,7 @@ def distance(result, iteration=-1):
 @pytest.mark.parametrize("kind", [CSEA, DSEA, IBU, RUN])
 def test_defaults_recover_a_shifted_spectrum(kind):
     unfolder = kind(random_state=0) if kind in (CSEA, DSEA) else kind()
-    result = unfolder.fit(X, Y).unfold(OBSERVED)
+    result = unfolder.fit(X, Y).unfold(sample(10_000, 0.8, seed=1, deviation=0.8)[0])
     assert distance(result) < 0.05
     assert result.probabilities.min() >= 0
     assert np.trapezoid(result.density(GRID), GRID) == pytest.approx(1, abs=0.01)
@@ -45,7 +45,7 @@ def test_defaults_recover_a_shifted_spectrum(kind):
 @pytest.mark.parametrize("name", [name for name in csea.__all__ if name.endswith("Regressor")])
 def test_every_regressor_works_in_csea(name):
     unfolder = CSEA(getattr(csea, name)(), prior="training", max_iter=2, random_state=0)
-    assert distance(unfolder.fit(X[:400], Y[:400]).unfold(OBSERVED[:500])) < 0.15
+    assert distance(unfolder.fit(X[:400], Y[:400]).unfold(OBSERVED)) < 0.15
 
 
 @pytest.mark.parametrize("density", [Histogram(30), KernelDensity(), SparseKDE()], ids=str)
@@ -68,10 +68,10 @@ def test_retraining_removes_the_pull_of_the_training_spectrum():
 def test_calibration_stops_csea_from_narrowing():
     def deviation(calibration):
         unfolder = CSEA(LinearRegression(), calibration=calibration, step=1)
-        result = unfolder.fit(features, true).unfold(sample(3000, 0, seed=3, noise=1)[0])
+        result = unfolder.fit(features, true).unfold(sample(10_000, 0, seed=3, noise=1)[0])
         return np.sqrt(np.cov(result.centers, aweights=result.probabilities, bias=True))
 
-    features, true = sample(3000, 0, seed=2, noise=1)
+    features, true = sample(10_000, 0, seed=2, noise=1)
     assert deviation(None) < 0.7
     assert deviation(csea.CombinedCalibration()) == pytest.approx(1, abs=0.1)
 
