@@ -18,7 +18,7 @@ from csea.folding import TINY
 from csea.likelihood import fit_smooth
 from csea.linear import sweep
 from csea.response import RESPONSE_ERROR
-from csea.sample import Sample as Sample
+from csea.sample import Sample
 
 Curve = tuple[Floats, Floats]
 """log10 energies, and the density there."""
