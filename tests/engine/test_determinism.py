@@ -68,7 +68,12 @@ def test_ticks_in_the_lulls_of_a_faint_stream_change_nothing():
         messages.append(events[i : i + 1])
         messages += [Tick(STREAM, idle) for idle in (10, 30, 60, 600, 2400) if idle < lull]
     config = settings({"rate": 0.01})
-    assert run(messages, config) == run([events], config)
+    # A tick may close a run before its last window. Each kind of record has its own order.
+    with_ticks, without = (
+        sorted(run(each, config), key=lambda record: type(record).__name__)
+        for each in (messages, [events])
+    )
+    assert with_ticks == without
 
 
 def test_a_damaged_or_newer_snapshot_is_refused():

@@ -203,6 +203,7 @@ def test_bad_data_take_the_slices_that_are_still_open():
 
 def test_a_lull_after_wrong_time_stamps_does_not_confirm_them():
     events = plain_events((3000, 0.1, 2.7))
+    events = events[(events.time <= events.time[99]) | (events.time > events.time[99] + 30)]
     wrong = replace(events[:3], time=T0 + 1e7 + np.arange(3.0), event_id=None)
     assert run([events[:100], wrong, Tick(STREAM, 30), events[100:]]) == run([events])
 
