@@ -198,13 +198,17 @@ def test_bad_data_leave_the_history():
     assert engine.take_history() == [(STREAM, name, None)] and not engine.learned_baselines()
 
 
-def test_bad_data_reported_the_next_day_cost_the_night_only_their_own_run():
+@pytest.mark.parametrize(("features", "left"), [(True, 300), (False, 240)])
+def test_bad_data_reported_the_next_day_cost_the_night_only_a_part(features, left):
+    """With a model each run is kept apart. Six runs with their own responses are four parts."""
     messages = toy.simulate_night(
-        [toy.Source(flux=2e-11)], toy.Night(6, 60, start=T0, features=True)
+        [toy.Source(flux=2e-11, zenith=(40, 10))], toy.Night(6, 60, start=T0, features=features)
     )
     bad = BadData(STREAM, T0 + 10, T0 + 20, "car lights")
-    records = run([*messages, Tick(STREAM, 7 * 3600), bad], config(), toy_model())
-    assert [record.livetime for record in night_records(records)] == pytest.approx([360, 300])
+    records = run(
+        [*messages, Tick(STREAM, 7 * 3600), bad], config(), toy_model() if features else None
+    )
+    assert [record.livetime for record in night_records(records)] == pytest.approx([360, left])
 
 
 def test_a_late_run_completes_its_night():

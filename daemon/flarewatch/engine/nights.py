@@ -11,9 +11,9 @@ from flarewatch.engine.steps import RunClosed
 MOST_NIGHTS = 3  # tonight, and others that late data or a wrong clock may still return to
 REAL_NIGHT = 600.0  # seconds that a wrong clock is unlikely to fill
 
-SEPARATE_RUNS, SEPARATE_RESPONSES = 36, 3
-"""A night's runs are kept apart, so that bad data in one cost no others. A run's own response is a
-hundred times as large as its counts, and only the latest few of those are."""
+SEPARATE_RUNS, SEPARATE_RESPONSES = 36, 4
+"""A night's runs are kept apart, so that bad data in one cost no others. A response that no model
+gives must be stored, and is a hundred times as large as the counts."""
 
 
 class NightSum(Struct, dict=True):
@@ -21,7 +21,7 @@ class NightSum(Struct, dict=True):
 
     Attributes:
         first: The time that it was first known by, which gives it its name.
-        runs: The data of its closed runs, the older ones added up.
+        runs: The data of its closed runs, some of them added up.
         observations: Those that are still open.
         published: Whether its record has been given out since it last changed.
     """
@@ -42,17 +42,21 @@ class NightSum(Struct, dict=True):
     def dataset(self) -> OnOffDataset | None:
         return total(self.runs) if self.runs else None
 
-    def merge_oldest(self, most_responses: int) -> None:
-        """Until the runs, and the responses that no model gives, are few enough to be stored."""
-        while len(runs := self.runs) > 1:
-            responses = {c for run in runs for c in run.livetimes if c.model is None}
-            if len(runs) <= SEPARATE_RUNS and len(responses) <= most_responses:
-                break
-            runs[:2] = [(runs[0] + runs[1]).compacted(1)]
+    def add_run(self, dataset: OnOffDataset) -> None:
+        """If the runs are then too many to keep apart, the shortest neighbours are added up."""
+        runs = self.runs
+        runs.append(dataset.compacted(1))
+        while len(runs) > SEPARATE_RUNS or _own_responses(runs) > SEPARATE_RESPONSES:
+            i = min(range(len(runs) - 1), key=lambda i: runs[i].livetime + runs[i + 1].livetime)
+            runs[i : i + 2] = [(runs[i] + runs[i + 1]).compacted(1)]
 
     def takes(self, observation: str, time: float) -> bool:
         near = self.start - NIGHT_GAP < time < self.stop + NIGHT_GAP
         return near and (observation in self.observations or time < self.start + DAY)
+
+
+def _own_responses(runs: list[OnOffDataset]) -> int:
+    return len({c for run in runs for c in run.livetimes if c.model is None})
 
 
 class Nights(Struct):
@@ -90,8 +94,7 @@ class Nights(Struct):
             if dataset is not None:
                 if night.runs and night.runs[0].conditions.cells != dataset.conditions.cells:
                     night.runs = []
-                night.runs.append(dataset.compacted(1))
-                night.merge_oldest(SEPARATE_RESPONSES)
+                night.add_run(dataset)
         self._release(run.observation)
 
     def take_finished(self, time: float) -> list[NightSum]:
@@ -106,7 +109,6 @@ class Nights(Struct):
         ]
         for night in finished:
             night.published = True
-            night.merge_oldest(1)
         if len(self.nights) > 1 and self.nights[-1].stop - self.nights[-1].start >= REAL_NIGHT:
             self.nights = [n for n in self.nights[:-1] if not n.published] + self.nights[-1:]
         elif len(self.nights) > MOST_NIGHTS and self.nights[0].published:
