@@ -30,10 +30,8 @@ class Spline:
     def __init__(self, response: Response, prior: Shape | None) -> None:
         self.prior, support = prior or Shape.typical(response), response.visible.support
         self.reference = self.prior.flux()
-        smooth, detected = (
-            self.prior.terms()[support],
-            (response.acceptance * self.reference)[support],
-        )
+        smooth = self.prior.terms()[support]
+        detected = (response.acceptance * self.reference)[support]
         self.basis = np.concatenate([smooth, _bends(len(smooth))], axis=1)
         weighted = smooth.T * (detected / detected.sum() + 1e-9)
         overlap = sweep(weighted.dot(self.basis), _RIDGE)

@@ -84,7 +84,8 @@ class ShapeTest(Struct, dict=True):
     dimming: float = 0.0
 
     def __post_init__(self) -> None:
-        self.statistic = np.array(self.statistic, dtype=float)  # A stored one is read-only.
+        # A compiled loop writes into it unchecked, and a stored one is read-only.
+        self.statistic = _no_evidence() + self.statistic.reshape(_no_evidence().shape)
         self._chosen_for: tuple[object, ...] = ()
 
     def fields(self, dataset: OnOffDataset, given: Assumptions) -> dict[str, Any]:
