@@ -134,6 +134,12 @@ class Observations(Struct):
             ]
         return observation
 
+    def for_late_events_at(self, time: float) -> Observation:
+        """The one that was live at this time, or a stand-in if it is no longer known."""
+        inferred = (o for o in self.open.values() if o.opened and o.start <= time)
+        found = self.run_at(time) or max(inferred, key=lambda o: o.start, default=None)
+        return found or Observation("", time, time, conditions=self.conditions_at(time))
+
     def continuation(self, earlier: Observation, start: float) -> Observation:
         """An observation like an earlier one, which gets a record of its own."""
         later = self._new(start)

@@ -167,7 +167,7 @@ class Slicer(Struct, dict=True):
                 )
                 if start not in late and self.coverage.at(start) is None:
                     continue
-                observation = self._observation_at(min(*piece.first, stop - 1e-3))
+                observation = self.observations.for_late_events_at(min(*piece.first, stop - 1e-3))
                 tested = piece.on_off.copy()
                 known = bins[(times >= start) & (times < stop)]
                 off = np.bincount(known, minlength=piece.counts.size)[piece.counts.shape[1] :]
@@ -202,11 +202,6 @@ class Slicer(Struct, dict=True):
     def _awaited(self, sequence: EventSequence) -> str:
         on, off = sequence.newest
         return (Verdict.NO_OFF if off < on else Verdict.NO_ON).value
-
-    def _observation_at(self, time: float) -> Observation:
-        inferred = (o for o in self.observations.open.values() if o.opened and o.start <= time)
-        found = self.observations.run_at(time) or max(inferred, key=lambda o: o.start, default=None)
-        return found or Observation("", time, time)
 
     def _resumed(self, sequence: EventSequence, observation: Observation) -> Observation:
         """Where no run is announced, a pause ends one observation and begins the next."""

@@ -13,7 +13,6 @@ from flarewatch.data.messages import Events
 from flarewatch.engine.intake.batch import Batch, placeable
 from flarewatch.engine.intake.coverage import Interval
 from flarewatch.engine.intake.loops import end_of_stretch
-from flarewatch.engine.intake.observation import Observation
 from flarewatch.engine.intake.selection import CUTS, REPEATED, Scored
 from flarewatch.engine.intake.sequence import NEAR, EventSequence
 from flarewatch.engine.intake.sequences import Sequences
@@ -112,9 +111,7 @@ class Sorter(Struct):
             self.unmatched_since = marker
         self.previous = batch.time.item(end - 1)
 
-        observation = slicer.observations.run_at(time) or Observation(
-            "", time, time, conditions=slicer.observations.conditions_at(time)
-        )
+        observation = slicer.observations.for_late_events_at(time)
         conditions = slicer.conditions
         if forgotten or conditions is None:
             slicer.dropped.add("late", end - row)
