@@ -18,6 +18,7 @@ from flarewatch.service.core import Service
 from flarewatch.service.kafka import client
 from flarewatch.service.kafka.batches import bounded_poll
 from flarewatch.service.kafka.decoding import Decoder
+from flarewatch.service.kafka.garbage import Garbage
 from flarewatch.service.kafka.partition import Partition
 from flarewatch.service.kafka.progress import Urgency
 from flarewatch.service.kafka.recovery import Recovery
@@ -32,8 +33,6 @@ FETCH_BYTES = 50 * 2**20  # the more of a backlog comes at once, the fewer calls
 LONGEST_WORK = 5.0  # seconds between polls, for which the whole group waits in a rebalance
 PROBE_SECONDS = 1.0
 BUSY_PROBE_SECONDS = 4.0  # while input waits, which may hold an alert
-COLLECT_BYTES = 64 * 2**20  # of input between two searches for garbage
-BUSY_COLLECT_BYTES = 2 * COLLECT_BYTES
 JOIN_SECONDS = 15.0  # beyond the session time-out, for which a dead member holds up the group
 OUTAGE_SECONDS = 5.0
 RECONNECT_SECONDS = 30.0  # that producers may need to find the broker again
@@ -67,7 +66,7 @@ class Session(ConsumerRebalanceListener):
         self._decoder = self._new_decoder()
         self._rebalanced, self._assigned = True, False
         self._probed = self._poll_by = time.monotonic()
-        self._uncollected = 0
+        self._garbage = Garbage()
         self._goal: tuple[float, dict[TopicPartition, int]] | None = None
         with ExitStack() as unless_connected:
             self._admin = unless_connected.enter_context(client.admin(service.config.kafka))
@@ -168,7 +167,7 @@ class Session(ConsumerRebalanceListener):
         if not self._rebalanced:
             for place, records in polled.items():
                 partitions[place].add(records, self._decoder)
-                self._uncollected += sum(len(record.value or b"") for record in records)
+                self._garbage.add(sum(len(record.value or b"") for record in records))
 
     def _work(self) -> None:
         service, began = self._service, time.monotonic()
@@ -185,9 +184,7 @@ class Session(ConsumerRebalanceListener):
         next_probe = self._probed + (BUSY_PROBE_SECONDS if pressed else PROBE_SECONDS)
         if time.monotonic() > next_probe and not service.stopping:
             self._probe()
-        if self._uncollected > (BUSY_COLLECT_BYTES if pressed else COLLECT_BYTES):
-            gc.collect()  # the client leaves whole responses in reference cycles
-            self._uncollected = 0
+        self._garbage.collect(pressed)
         if service.reload_wanted and not busy:
             self._commit_all()
             service.reload()
