@@ -50,7 +50,7 @@ def moment(message):
 class Ordeal:
     """Publishes from entry to exit, and then demands exactly the records of a replay."""
 
-    def __init__(self, folder, broker, session_timeout, seed=0, patch="", speed=30):
+    def __init__(self, folder, broker, session_timeout, seed=0, patch="", speed=30, warm=False):
         toy_model().save(folder / "toy.csea")
         self.site = Site(
             folder,
@@ -61,7 +61,8 @@ class Ordeal:
         )
         self.recoveries = []  # seconds from each restart to its first new window
         self._broker, self._random = broker, random.Random(seed)
-        self._patch, self._speed = patch, speed  # seconds of the sky in one of the clock
+        self._options = {"patch": patch, "warm": warm}
+        self._speed = speed  # seconds of the sky in one of the clock
         self._sent, self._enough = [], threading.Event()
 
     def _feed(self):
@@ -72,7 +73,7 @@ class Ordeal:
             yield message
 
     def __enter__(self):
-        self.daemon = self.site.daemon(patch=self._patch)
+        self.daemon = self.site.daemon(**self._options)
         self._feeding = ThreadPoolExecutor().submit(publish, self._feed(), self.site.settings)
         return self
 

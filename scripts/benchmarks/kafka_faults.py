@@ -25,7 +25,7 @@ def main():
     with (
         Broker(folder / "broker") as broker,
         Ordeal(
-            folder, broker, Kafka().session_timeout, options.seed, speed=options.speed
+            folder, broker, Kafka().session_timeout, options.seed, speed=options.speed, warm=True
         ) as ordeal,
     ):
         kills = [

@@ -86,17 +86,19 @@ def soak(site, torrent, options):
     finally:
         done.set()
     total = sum(counts.values())
-    daemon.wait_for(lambda: daemon.metric("flarewatch_events_total") == total)
+    daemon.wait_for(lambda: len(site.published(1000)["nights"]) == len(counts))
     daemon.stop()
+    analysed = sum(night["n_on"] + night["n_off"] for night in site.published()["nights"])
 
     moment, memory, cpu, lag = np.array(samples).T
     delay = list(delays(heard, sent, load_config(site.config).windows.lateness))
     quantiles = np.quantile(delay, [0.5, 0.99, 1])
-    windows = site.kept()["windows"]
+    windows = site.published()["windows"]
     compared = sum(window["emd_p"] is not None for window in windows)
     quarters = ", ".join(f"{part.max() / 1e6:.0f}" for part in np.array_split(memory, 4))
     return [
-        ("Events sent and analysed", f"{total:,} ({total / options.seconds:,.0f} a second)"),
+        ("Events sent", f"{total:,} ({total / options.seconds:,.0f} a second)"),
+        ("Events in the nights' records", f"{analysed:,}"),
         ("Peak memory in each quarter", f"{quarters} MB"),
         ("Share of one core", f"{np.ptp(cpu) / np.ptp(moment):.0%}"),
         ("Longest lag", f"{lag.max():.1f} s"),

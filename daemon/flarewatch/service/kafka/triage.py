@@ -75,7 +75,8 @@ class Triage:
 
     @property
     def full(self) -> bool:
-        return self._events > MAX_EVENTS
+        """Until it is empty, since a stretch's last job keeps all its events in memory."""
+        return bool(self) and self._events > MAX_EVENTS
 
     @property
     def age(self) -> float:
@@ -90,7 +91,7 @@ class Triage:
 
     def add(self, jobs: Iterable[Job]) -> None:
         if not self:
-            self._since = time.monotonic()
+            self._since, self._events = time.monotonic(), 0
         if len(self._changes) > 2 * MAX_STREAMS:  # mistyped names
             self._changes.clear()
         for job in jobs:
@@ -106,9 +107,7 @@ class Triage:
             waiting = [job for group in self._groups for job in group] + self._new
             groups = sorted(independent(waiting, self._service), key=self._promise, reverse=True)
             self._groups, self._new = groups[::-1], []
-        group = self._groups.pop()
-        self._events -= sum(len(job.parcel.origins) for job in group)
-        return ordered(group)
+        return ordered(self._groups.pop())
 
     def _promise(self, group: list[Job]) -> float:
         """A sudden flare shows in the rate, and a slow one in the sequential test's evidence."""
