@@ -1,7 +1,7 @@
 """One observation with directions: its geometry, and the cutting of its slices."""
 
 from collections import Counter
-from dataclasses import replace
+from copy import replace
 
 from msgspec import Struct, field, structs
 

@@ -1,7 +1,7 @@
 """One telescope's fields of view: an input's steps in, each source's steps out."""
 
 import hashlib
-from dataclasses import replace
+from copy import replace
 from typing import Any, NamedTuple
 
 import numpy as np
