@@ -104,7 +104,7 @@ class Model:
         """A short hash of the content."""
         return file.content_id(self._header, self._arrays)
 
-    @property
+    @cached_property
     def zenith_range(self) -> tuple[float, float] | None:
         """In degrees; None where the response does not follow the zenith angle."""
         nodes = self._arrays["zenith"]
