@@ -20,7 +20,7 @@ from flarewatch.engine.field import FieldSettings
 NIGHT = toy.Night(runs=10, run_length=1800, features=False, batch=1800)
 HOURS = NIGHT.runs * NIGHT.run_length / 3600
 
-FIRST_SEED = 1_000_000
+FIRST_SEED = 2_000_000
 """The search was developed on lower ones. Take new ones after any change that these lead to."""
 
 # Each kind of field: its share of the hours, its target, and its own settings.

@@ -87,6 +87,22 @@ def test_the_background_model_is_nowhere_low_by_enough_to_matter(shape, n):
     assert truth[model > 0] @ np.log(np.maximum(truth, 1e-30)[model > 0] / model[model > 0]) < 0.2
 
 
+def test_few_events_in_many_bands_show_that_a_camera_is_narrow():
+    rng, pixels, ratios = np.random.default_rng(0), Pixels(50), []
+    offsets = pixels.distance(0.0, 0.0)
+    truth = np.exp(-(offsets**2) / 0.72) * (offsets < 1.5)
+    truth /= truth.sum()
+    for _ in range(30):
+        counts = rng.multinomial(10, truth, BANDS)
+        in_rings, in_blocks = (
+            np.array([np.bincount(part, row) for row in counts])
+            for part in (pixels.ring, pixels.block)
+        )
+        fit = fit_acceptance(pixels, in_rings, in_blocks, counted_areas(pixels, offsets < 1.5))
+        ratios.append(fit.map(pixels)[offsets < 0.4].sum() / truth[offsets < 0.4].sum())
+    assert np.mean(ratios) > 1 / MARGINS[-1] - 3 * np.std(ratios) / len(ratios) ** 0.5
+
+
 @pytest.mark.parametrize("rate", [0.1, 1, 6])
 def test_the_likelihood_at_a_known_source_has_a_mean_of_at_most_1_at_any_background_rate(rate):
     """The mean of a product over a Poisson process is exp(sum of rate * (factor - 1))."""

@@ -19,6 +19,8 @@ from csea.sky.pixels import BANDS, PIXEL, Pixels
 SLOPES = np.sinh(np.linspace(-2, 6, 41)) / 20
 """The template is tilted by one of exp(-slope * offset**2), with offsets in degrees."""
 
+_EVEN_PRIOR = np.log(np.gradient(SLOPES))  # The slopes lie ever farther apart.
+
 LOWEST_EXPONENT = -12.0
 TABLE_SLOPE = 0.0, 0.08  # the prior's mean and spread where a table gives the template
 FLAT_SLOPE = 0.25, 0.5  # and where none does
@@ -105,10 +107,14 @@ def _tilted(counts: Floats, areas: Floats, table: Floats | None) -> Floats:
     squares, exponents, tilts = _tilts(len(areas))
     log_likelihood = counts @ exponents
     log_likelihood -= counts.sum(axis=1)[:, None] * np.log((template * areas) @ tilts)
-    pooled = log_likelihood.sum(axis=0) * min(1.0, EVENTS_BORROWED / float(counts.sum()))
+    borrowed = min(1.0, EVENTS_BORROWED / float(counts.sum()))
     # The prior's tails are heavy, since a table may be for another camera altogether.
     prior = -2 * np.log1p(((SLOPES - mean) / spread) ** 2 / 3)
-    posterior = log_likelihood + pooled + prior
+    if table is None:
+        # A guess at the camera gives way to its events. If it held each sparse band back, the
+        # model of a narrow camera would be too low in the middle.
+        prior = prior * borrowed + _EVEN_PRIOR
+    posterior = log_likelihood + borrowed * log_likelihood.sum(axis=0) + prior
     weights = np.exp(posterior - posterior.max(axis=1, keepdims=True))
     slopes = weights @ SLOPES / weights.sum(axis=1)
     return template * np.exp(np.maximum(-slopes[:, None] * squares, LOWEST_EXPONENT))

@@ -20,7 +20,7 @@ EXPLAINED = 0.7
 
 CONVINCING = 12.0  # nats
 
-FAINT, OUTSKIRTS = 0.02, 1.2
+FAINT, OUTSKIRTS = 0.1, 1.2
 """A source below this strength, in the halo of an earlier find and within so many degrees of it,
 is a part of that one."""
 
