@@ -50,13 +50,15 @@ class Changes:
 
     def undoing(self, streams: SavedStreams) -> Changes:
         """Those that lead back to these streams, once these changes are applied to them."""
-        before = {key: streams[key] for key in self.snapshots if key in streams}
-        undo = Changes(dict.fromkeys(self.snapshots), dict.fromkeys(self.history))
-        undo.heard = dict.fromkeys(self.snapshots)
-        undo.update(Changes.between({}, before))
-        for key, name in list(undo.history):
-            if (key, name) not in self.history and self.snapshots[key] is not None:
-                del undo.history[key, name]
+        undo = Changes()
+        for key, snapshot in self.snapshots.items():
+            before = streams.get(key)
+            undo.snapshots[key] = before.snapshot if before else None
+            undo.heard[key] = before.heard if before else None
+            if before and snapshot is None:
+                undo.history |= {(key, name): chunk for name, chunk in before.history.items()}
+        for key, name in self.history:
+            undo.history[key, name] = streams[key].history.get(name) if key in streams else None
         return undo
 
     def update(self, later: Changes) -> None:

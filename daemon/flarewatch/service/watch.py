@@ -196,8 +196,9 @@ class FolderLoop:
             return
         again = news.keys() & state.files.keys()
         for name, fingerprint in found.items():
-            is_copy = name not in news and name not in state.files
-            state.note(name, fingerprint._replace(span=None) if is_copy else fingerprint)
+            # A mere copy takes no part in its run.
+            span = fingerprint.span if name in news else state.files.get(name, Fingerprint(0)).span
+            state.note(name, fingerprint._replace(span=span))
         self._commit(records, reading)
         for file in (file for file in files if file.name in news):
             log.info("Read %s%s", file.path, " again, as it has changed" * (file.name in again))
