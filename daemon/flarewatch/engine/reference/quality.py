@@ -20,6 +20,9 @@ MAX_READINGS = 120
 RECENT = 4, 12, 36  # the numbers of readings that are held against the older ones
 MARK_LASTS = 1200.0  # s
 
+MOST_OUTSIDE, OUTSIDE_MEMORY = 0.2, 300.0
+"""The share of events that may lie beyond the training's ranges, over so many live seconds."""
+
 SMALLEST_RATE_CHANGE = math.log(1.3)
 SMALLEST_IMAGE_CHANGE = 0.15  # in the share of images above the earlier median
 
@@ -34,22 +37,22 @@ class Series(Struct):
 
     rows: Floats | None = None
 
-    def steps(self, *readings: float) -> Floats:
-        """Take a row. Returns the steps in level: a row for each of `RECENT` that is due."""
+    def steps(self, *readings: float) -> list[list[float]]:
+        """Take a row. Returns each quantity's steps in level, for the `RECENT` that are due."""
         row = np.array([readings])
         self.rows = row if self.rows is None else np.concatenate((self.rows[-MAX_READINGS:], row))
-        return _contrasts(len(self.rows)).dot(self.rows)
+        steps: list[list[float]] = _contrasts(len(self.rows)).dot(self.rows).T.tolist()
+        return steps
 
-    def real_step(self, column: int, steps: Floats, smallest: float) -> float:
+    def real_step(self, column: int, steps: list[float], smallest: float) -> float:
         """The first of a quantity's steps that matters and that ADWIN sees too, or else 0."""
-        assert self.rows is not None
-        values = self.rows[:, column]
-        for step, recent in zip(steps.tolist(), RECENT, strict=False):
-            if abs(step) >= smallest:
+        for step, recent in zip(steps, RECENT, strict=False):
+            if abs(step) >= smallest and self.rows is not None:
                 # ADWIN needs four standard errors. Asking only then mostly spares its import.
+                values = self.rows[:, column]
                 error = values.std() * math.sqrt(1 / (len(values) - recent) + 1 / recent)
                 if abs(step) > 4 * error and _adwin_sees_change(values / smallest):
-                    return float(step)
+                    return step
         return 0.0
 
 
@@ -97,10 +100,10 @@ class Quality(Struct):
     outside: float = 0.0
 
     def add(self, piece: OnOffDataset, images: ImageSample | None) -> None:
-        model = piece.conditions.model
+        model, (n_on, background) = piece.conditions.model, piece.counts.sum(axis=1).tolist()
         if model is not None and images is not None:
-            fading = math.exp(-piece.livetime / 300)
-            self.events = self.events * fading + piece.n_on + piece.n_off
+            fading = math.exp(-piece.livetime / OUTSIDE_MEMORY)
+            self.events = self.events * fading + n_on + piece.n_off
             self.outside = self.outside * fading + images.n_outside
             if (zenith := images.zenith) is not None:
                 self._follow_airmass(airmass.log_airmass(zenith))
@@ -109,7 +112,7 @@ class Quality(Struct):
         self.seconds += piece.livetime
         self.cosmic_rays += piece.cosmic_rays
         self.n_off += piece.n_off
-        self.background += piece.background
+        self.background += background
         if self.seconds >= PERIOD and self.n_off >= MIN_EVENTS:
             self._read_rate(piece.stop)
             if model is not None and self.images:
@@ -125,13 +128,15 @@ class Quality(Struct):
 
     @property
     def outside_training(self) -> bool:
-        return self.outside > 0.2 * self.events + 5
+        return self.outside > MOST_OUTSIDE * self.events + MIN_EVENTS / 2
 
     def _read_rate(self, time: float) -> None:
         """A step counts only as far as it lies outside the range from 0 to the step foreseen."""
         rate, foreseen = (math.log(x / self.seconds) for x in (self.background, self.cosmic_rays))
-        steps, explained = self.rates.steps(rate, foreseen).T
-        steps = steps - steps.clip(np.minimum(explained, 0), np.maximum(explained, 0))
+        steps = [
+            step - min(max(step, min(explained, 0)), max(explained, 0))
+            for step, explained in zip(*self.rates.steps(rate, foreseen), strict=True)
+        ]
         if step := self.rates.real_step(0, steps, SMALLEST_RATE_CHANGE):
             words = "rose (moonlight, or a clearing sky?)" if step > 0 else "fell (clouds?)"
             self.marks[OFF_RATE] = f"the OFF rate {words}", time + MARK_LASTS
@@ -145,9 +150,8 @@ class Quality(Struct):
             return
         self.images, series = [], self.shares
         steps = series.steps(*((images > self.medians).sum(axis=0) / len(images)).tolist())
-        for column in np.flatnonzero((np.abs(steps) >= SMALLEST_IMAGE_CHANGE).any(axis=0)).tolist():
-            if series.real_step(column, steps[:, column], SMALLEST_IMAGE_CHANGE):
-                name = names[column]
+        for column, name in enumerate(names):
+            if series.real_step(column, steps[column], SMALLEST_IMAGE_CHANGE):
                 self.marks[name] = f"the image parameter {name} shifted", time + MARK_LASTS
                 self._forget_images()  # Against the old medians, a second shift would not show.
 
