@@ -170,13 +170,15 @@ def test_night_by_night_equals_one_replay_and_the_daemon():
 
 def test_the_history_is_small_and_bounded(monkeypatch):
     monkeypatch.setattr(history, "MOST_NIGHTS", 3)
-    engine, chunks, sizes = Engine(config()), {}, []
+    engine, chunks, sizes = Engine(config(FLUX)), {}, []
     for day in range(8):
-        run(night(day, seconds=600), engine=engine)
+        run(night(day, 0.1, seconds=600), engine=engine)
         chunks |= {name: chunk for _, name, chunk in engine.take_history()}
         sizes.append(len(engine.snapshot(STREAM)))
     kept = [chunk for chunk in chunks.values() if chunk is not None]
-    assert len(kept) == 3 and max(map(len, kept)) < 1000 and sizes[-1] < 1.1 * sizes[3]
+    assert len(kept) == 3 and max(map(len, kept)) < 1000
+    # Now and then a night is kept for a while, since it might be the start of a flare.
+    assert min(sizes[4:]) < 1.1 * min(sizes[1:4])
     with pytest.raises(InputError, match="damaged"):
         engine.restore(engine.snapshot(STREAM), {"2020-01-01": kept[0][:-5]})
 
