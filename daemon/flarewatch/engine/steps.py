@@ -65,8 +65,7 @@ class RunOpened:
     announcement: RunStart | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Slice:
+class Slice(Struct, frozen=True, eq=False):
     """A few seconds of live time, with their events.
 
     Attributes:
