@@ -208,6 +208,13 @@ def test_a_lull_after_wrong_time_stamps_does_not_confirm_them():
     assert run([events[:100], wrong, Tick(STREAM, 30), events[100:]]) == run([events])
 
 
+def test_input_that_ends_just_into_a_slice_loses_nothing():
+    for seed in range(40):
+        engine = Engine(settings())
+        run([plain_events((15.05 + seed / 200, 20, 2.7), background=8, seed=seed)], engine=engine)
+        assert not engine.status(STREAM).dropped
+
+
 def test_fewer_off_regions_and_a_darker_sky_leave_the_next_night_live():
     messages = []
     for number, (alpha, share) in enumerate([(0.2, 1), (1.0, 0.1)]):

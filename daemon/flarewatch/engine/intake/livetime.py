@@ -189,8 +189,10 @@ class LiveTime(Struct):
                 return Verdict.WAIT
         if slot.piece is not None and slot.piece.seen[region]:
             return Verdict.LIVE
-        end = sequence.next_event(region, slot.stop)
-        lull = good_seconds(sequence.handed[region], end if end < math.inf else slot.now)
+        if (end := sequence.next_event(region, slot.stop)) == math.inf:
+            # Where all events end within the slice, neither region has gone on without the other.
+            end = slot.now if slot.piece is None else min(slot.now, sequence.front)
+        lull = good_seconds(sequence.handed[region], end)
         if lull > self._longest_lull(slot, region):
             return Verdict.NO_OFF if region == OFF else Verdict.NO_ON
         return Verdict.LIVE
@@ -208,7 +210,7 @@ class LiveTime(Struct):
 
     def _off_falls_short(self, slot: Candidate, piece: OpenSlice) -> bool:
         """Have OFF events been lost within the slice, while the ON events went on?"""
-        seconds = slot.observation.good_seconds(slot.start, slot.stop)
+        seconds = slot.observation.good_seconds(min(piece.first), max(piece.last))
         if seconds <= 0 or not self.rates[OFF].falls_short(piece.seen[OFF], seconds):
             return False
         share = piece.seen[OFF] / self.rates[OFF].expected(seconds)
