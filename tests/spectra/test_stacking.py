@@ -91,9 +91,9 @@ def test_the_command_writes_one_dataset_for_each_group(folder, tmp_path, by, sta
 
 
 def test_data_that_are_disowned_days_later_leave_the_stacks(messages, blazar, tmp_path):
-    """The third minute of the first run proves bad; a message about the future changes nothing."""
+    """The first run's third minute proves bad. Saying so again, or of the future, is no news."""
     own = [message for message in messages if message.stream.target == "Toy blazar"]
-    times = (T0 + 130, T0 + 170), (T0 + 9 * DAY, T0 + 99 * DAY)
+    times = (T0 + 130, T0 + 170), (T0 + 130, T0 + 170), (T0 + 9 * DAY, T0 + 99 * DAY)
     bad = [BadData(own[0].stream, *interval, "car lights") for interval in times]
     replay(own + bad, Engine(settings({"flux": FLUX}, windows={"step": 300})), tmp_path)
     results = read_results(tmp_path)

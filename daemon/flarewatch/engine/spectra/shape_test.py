@@ -131,7 +131,7 @@ class ShapeTest(Struct, dict=True):
         self.dimming, evidence, likeliest = hardening.advance(
             self.statistic, self.dimming, gains, allowances, livetime, threshold
         )
-        self.since = extended(self.since, piece) if evidence > POSSIBLE_ONSET else None
+        self.since = extended(self.since, piece).compacted() if evidence > POSSIBLE_ONSET else None
         if evidence < threshold:
             return None
         since = self.since or piece

@@ -17,6 +17,8 @@ from flarewatch.engine.spectra.runs import OpenRun
 from flarewatch.engine.spectra.shape_test import ShapeChange, ShapeTest
 from flarewatch.engine.spectra.windows import SlidingWindows
 
+MOST_DISOWNED = 1000
+
 
 class Spectra(Struct, dict=True):
     """One stream's windows, open runs and tests of shape.
@@ -25,6 +27,7 @@ class Spectra(Struct, dict=True):
         priors: The shape that each closed window borrowed, by its end.
         last: The last run and the last night that had a spectrum, to compare the next with.
         ended: The first and the last time in the runs that have ended.
+        disowned: The latest parts of that time that were found bad, to the millisecond.
     """
 
     windows: SlidingWindows
@@ -34,6 +37,7 @@ class Spectra(Struct, dict=True):
     last: dict[Length, OnOffDataset] = {}
     test: ShapeTest = field(default_factory=ShapeTest)
     ended: tuple[float, float] | None = None
+    disowned: list[tuple[float, float]] = []
 
     def __post_init__(self) -> None:
         self._measured: dict[float, Measurement] = {}  # so that no window is unfolded twice
@@ -118,12 +122,17 @@ class Spectra(Struct, dict=True):
             self.test.restart()
         self._forget_measurements()
 
-    def ended_within(self, start: float, stop: float) -> tuple[float, float] | None:
-        """The part of this time for which records of runs may have been published."""
+    def disown_ended(self, start: float, stop: float) -> tuple[float, float] | None:
+        """The part of this time in which runs have ended. None if that was disowned before."""
         if self.ended is None:
             return None
-        start, stop = max(start, self.ended[0]), min(stop, self.ended[1])
-        return (start, stop) if start < stop else None
+        start, stop = round(max(start, self.ended[0]), 3), round(min(stop, self.ended[1]), 3)
+        if start >= stop or any(a <= start and stop <= b for a, b in self.disowned):
+            return None
+        self.disowned = [*self.disowned[1 - MOST_DISOWNED :], (start, stop)]
+        return start, stop
+
+    ended_within = disown_ended
 
     def restart(self, settings: Windows) -> None:
         """Later windows hold none of the data so far."""

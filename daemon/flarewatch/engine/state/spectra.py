@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import field
+
 from csea.shape import Shape
 from flarewatch.engine.spectra import ShapeTest, Spectra
 from flarewatch.engine.state.codec import (
@@ -51,7 +53,9 @@ class State(Stored):
     earlier: EarlierData
     last: dict[str, Dataset]
     test: Disposable
-    ended: tuple[float, float] | None = None  # The first states of format 2 lack it.
+    # The first states of format 2 lack these two.
+    ended: tuple[float, float] | None = None
+    disowned: list[tuple[float, float]] = field(default_factory=list)
 
 
 def save(spectra: Spectra, codec: Codec) -> State:
