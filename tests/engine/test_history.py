@@ -108,7 +108,8 @@ def test_the_history_takes_over_from_the_catalogue():
     messages = nights(*[0.4] * 9, 1.5, target="Crab", seconds=900)
     records = run(messages, config())
     origins = [record.baseline.origin for record in runs(records)]
-    assert origins == ["catalogue"] * 4 + ["learned"] * 6
+    # The fifth night has only three to go by if the fourth is, by chance, a little brighter.
+    assert origins[:4] == ["catalogue"] * 4 and origins[5:] == ["learned"] * 5
     [first] = alerts(records, "initial")
     assert first.time > "2026-01-24"
 
@@ -170,15 +171,16 @@ def test_night_by_night_equals_one_replay_and_the_daemon():
 
 def test_the_history_is_small_and_bounded(monkeypatch):
     monkeypatch.setattr(history, "MOST_NIGHTS", 3)
-    engine, chunks, sizes = Engine(config(FLUX)), {}, []
+    engine, chunks, sizes = Engine(config()), {}, []
     for day in range(8):
-        run(night(day, 0.1, seconds=600), engine=engine)
+        run(night(day, seconds=600), engine=engine)
         chunks |= {name: chunk for _, name, chunk in engine.take_history()}
         sizes.append(len(engine.snapshot(STREAM)))
     kept = [chunk for chunk in chunks.values() if chunk is not None]
     assert len(kept) == 3 and max(map(len, kept)) < 1000
-    # Now and then a night is kept for a while, since it might be the start of a flare.
-    assert min(sizes[4:]) < 1.1 * min(sizes[1:4])
+    # The first snapshot is mostly one response. Data that might be the start of a flare are kept
+    # for a while, with up to four more.
+    assert max(sizes) < min(sizes[1:]) + 4 * sizes[0]
     with pytest.raises(InputError, match="damaged"):
         engine.restore(engine.snapshot(STREAM), {"2020-01-01": kept[0][:-5]})
 

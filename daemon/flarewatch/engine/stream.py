@@ -167,7 +167,7 @@ class StreamAnalysis(StreamStages):
         alerts = self.detection.disown(self.circumstances(context, bad.time), bad)
         if self.detection.episode is None and self.reference.history.flaring:
             self.reference.history.end_episode()
-        if (ended := self.spectra.ended_within(bad.start, bad.stop)) is None:
+        if (ended := self.spectra.disown_ended(bad.start, bad.stop)) is None:
             return [*alerts]
         return [self.record_maker(context, bad.time).disowned(*ended, bad.reason), *alerts]
 
