@@ -37,6 +37,7 @@ class ObservationSearch(Struct, dict=True):
     in_masks: Floats = field(default_factory=lambda: np.zeros((0, 2)))
 
     def __post_init__(self) -> None:
+        self._suited: FieldView | None = None
         self._layout: Layout | None = None
         self._model: BackgroundModel | None = None
         self._fitted = False
@@ -44,9 +45,10 @@ class ObservationSearch(Struct, dict=True):
         self._latest: Searched | None = None
 
     def suits(self, view: FieldView) -> bool:
-        if self._layout is not None and self._layout.view is view:
-            return True
-        return math.hypot(*self.evidence.frame.project(*view.pointing)) < REPOINTED
+        if view is not self._suited:
+            near = math.hypot(*self.evidence.frame.project(*view.pointing)) < REPOINTED
+            self._suited = view if near else None
+        return self._suited is not None
 
     def layout(self, settings: FieldSettings, view: FieldView) -> Layout:
         if self._layout is None or self._layout.view is not view:
