@@ -132,8 +132,6 @@ class Spectra(Struct, dict=True):
         self.disowned = [*self.disowned[1 - MOST_DISOWNED :], (start, stop)]
         return start, stop
 
-    ended_within = disown_ended
-
     def restart(self, settings: Windows) -> None:
         """Later windows hold none of the data so far."""
         published = self.windows.published
