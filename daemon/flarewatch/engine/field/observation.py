@@ -244,10 +244,8 @@ class FieldObservation(Struct, dict=True):
         find: Find,
     ) -> list[steps.Step]:
         """The find, with the source's own part of each slice that the search has kept."""
-        apertures, row = (
-            self._apertures(settings, geometry, step),
-            geometry.measurable.index(aperture),
-        )
+        apertures = self._apertures(settings, geometry, step)
+        row = geometry.measurable.index(aperture)
         made: list[steps.Step] = []
         slices: list[OnOffDataset] = []
         for earlier in find.slices:
