@@ -32,6 +32,7 @@ from load import Torrent
 from nights import toy_model
 from rig import Broker, Site
 
+FIRST_ONSET = 40  # seconds; a new stream holds its first 25, until its clock is trusted
 FLARE_SECONDS = 20
 FLARE_BRIGHTNESS = 4
 SIGNAL_SHARE = 0.1
@@ -41,7 +42,7 @@ WINDOWS = "[windows]\nlength = 65"
 def live(torrent, seconds, step, sent):
     """Batches at the wall clock's pace. Notes (newest event, when handed over) for each."""
     start = time.time()
-    onsets = start + np.linspace(0.2 * seconds, seconds - FLARE_SECONDS, len(torrent.streams))
+    onsets = start + np.linspace(FIRST_ONSET, seconds - FLARE_SECONDS, len(torrent.streams))
     np.random.default_rng(0).shuffle(onsets)  # A stream's place in the queue is no clue to it.
     for begin in start + np.arange(0, seconds, step):
         time.sleep(max(0, begin + step - time.time()))
