@@ -13,9 +13,7 @@ import spent_share
 PARTS = {
     "delays": delays.report,
     "false-alarms": false_alarms.report,
-    "loose": false_alarms.report_loose,
     "share": spent_share.report,
-    "default-share": spent_share.report_at_default,
     "faint": long_term.report_faint,
     "light-curves": long_term.report_light_curves,
     "ten-years": long_term.report_ten_years,

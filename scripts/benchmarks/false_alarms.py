@@ -48,15 +48,12 @@ class Sky:
 
 HARD = {"sweep": True, "moon": True, "clouds": True}
 RISING = {"sweep": True, "response": False, "index": 3.2}
-AT_TOLERANCE = [
+SKIES = [
     Sky("at the tolerance", 0.01, level=1.2),
     Sky("at the tolerance", 0.2, level=1.2),
     Sky("at the tolerance", 10, level=1.2),
     Sky("at the tolerance, alpha 5% too low", 0.2, level=1.2, background=1, alpha_error=1.05),
     Sky("no source, alpha 5% too low", 0, background=1, alpha_error=1.05),
-]
-SKIES = [
-    *AT_TOLERANCE,
     Sky("at the tolerance; sweeps, jumps, clouds", 1, level=1.2, **HARD),
     Sky("no source; sweeps, jumps, clouds", 0, **HARD),
     Sky("at the tolerance", 0.2, "stored", level=1.2),
@@ -145,19 +142,14 @@ def alarms_of_one_stream(sky, rng, hours):
     return alarms, NIGHTS * RUNS * RUN / 3600 - flaring / 6
 
 
-def report(streams=3, skies=SKIES, hours=sim.HOURS):
+def report(streams=3, hours=sim.HOURS):
     print("| Sky | Signal events/s | Baseline | Hours | False alarms |\n|---|---|---|---|---|")
     all_alarms = all_hours = 0
-    for number, sky in enumerate(skies):
-        rng = np.random.default_rng([number, streams])
+    for number, sky in enumerate(SKIES):
+        rng = np.random.default_rng(number)
         results = [alarms_of_one_stream(sky, rng, hours) for _ in range(streams)]
         alarms, watched = sum(len(found) for found, _ in results), sum(h for _, h in results)
         all_alarms, all_hours = all_alarms + alarms, all_hours + watched
         row = sky.name, f"{sky.rate:g}", sky.baseline, f"{watched:,.0f}", str(alarms)
         print("|", " | ".join(row), "|", flush=True)
     print(f"| **All** (allowed: {all_hours / hours:.1f}) | | | {all_hours:,.0f} | {all_alarms} |")
-
-
-def report_loose(streams=3):
-    """At a setting so loose that there are enough false alarms to count."""
-    report(streams, AT_TOLERANCE, hours=2)

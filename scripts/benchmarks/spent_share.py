@@ -73,15 +73,10 @@ def count_alarms(rng, rate, sky, hours, hours_per_false_alarm):
     return alarms
 
 
-def report(hours=3000, hours_per_false_alarm=20, rates=(0.02, 0.2, 1.0), skies=SKIES):
+def report(hours=3000, hours_per_false_alarm=20, rates=(0.02, 0.2, 1.0)):
     rng, allowed = np.random.default_rng(0), hours / hours_per_false_alarm
     print(f"| Sky, with {allowed:.0f} allowed |", *(f"{rate:g} events/s |" for rate in rates))
     print("|---" * (len(rates) + 1) + "|")
-    for name in skies:
-        counts = (count_alarms(rng, x, SKIES[name], hours, hours_per_false_alarm) for x in rates)
+    for name, sky in SKIES.items():
+        counts = (count_alarms(rng, x, sky, hours, hours_per_false_alarm) for x in rates)
         print(f"| {name} |", *(f"{count} |" for count in counts), flush=True)
-
-
-def report_at_default():
-    """On a quiet sky the test of shape takes over most of the share, so little must be spent."""
-    report(20_000, sim.HOURS, (0.2,), ["at the tolerance, alpha 5% too low", "quiet"])
