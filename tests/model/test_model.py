@@ -125,13 +125,13 @@ def test_the_mean_response_fits_a_table_with_or_without_zenith(model, known):
 
 
 def test_uneven_throwing_is_noticed():
-    table = simulation.training_table(60_000, zenith=(0, 50))
-    keep = (table["zenith"] < 30) | (np.arange(60_000) % 10 == 0)
+    table = simulation.training_table(100_000, zenith=(0, 50))
+    keep = (table["zenith"] > 30) | (np.arange(100_000) % 5 == 0)
     table = {name: column[keep] for name, column in table.items()}
     model = trained(table, regressor="mondrian")
     assert "thrown evenly" in model.description.notes[0]
     true = simulation.detected_rate(CRAB_LIKE, 45.0) / simulation.detected_rate(CRAB_LIKE, 10.0)
-    # Some 1,500 events lie beyond 30 deg, so 15% is three standard deviations.
+    # The ratio rests on the events above both thresholds, and scatters by under 4%.
     assert rate(model.response(45)) / rate(model.response(10)) == pytest.approx(true, rel=0.15)
     with pytest.raises(ModelError, match="thrown evenly"):
         fewer = {name: column[:4000] for name, column in table.items()}

@@ -57,8 +57,10 @@ def test_the_default_method_is_more_accurate_than_csea():
         )
         truth = cumulative(x, detected_density(spectrum, x))
         theirs.append(np.abs(rival.unfold(matrix(events)).cdf(x) - truth).max())
-    assert np.mean(ours) < 0.012
-    assert np.mean(ours) / np.mean(theirs) < 1
+    # The true energies themselves would be 0.87 / sqrt(20,000) = 0.006 off.
+    assert np.mean(ours) < 0.01
+    # Over seeds this is 0.5 +- 0.1. With five times the training events it is 0.63.
+    assert np.mean(ours) / np.mean(theirs) < 0.8
 
 
 def test_retraining_follows_the_zenith_angle_of_the_observation():

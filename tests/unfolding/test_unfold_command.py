@@ -33,11 +33,11 @@ def files(tmp_path_factory):
     train_model(features, np.log10(simulated["true_energy"])).save(folder / "toy.csea")
 
     signal, background = (
-        sample_events(3000, HARD, seed=1),
-        sample_events(6000, power_law(4), seed=2),
+        sample_events(12_000, HARD, seed=1),
+        sample_events(24_000, power_law(4), seed=2),
     )
     hadrons = sample_events(2000, power_law(5), seed=3) | {"gammaness": np.full(2000, 0.5)}
-    region = np.repeat(["on", "off", "on"], [5000, 4000, 2000])
+    region = np.repeat(["on", "off", "on"], [20_000, 16_000, 2000])
     write(folder / "observed.csv", join(signal, background, hadrons) | {"region": region})
     (folder / "alpha.toml").write_text("[selection]\nalpha = 0.5\n")
     return folder
@@ -80,7 +80,7 @@ def test_every_method_finds_the_signal(unfold, tmp_path, method, source, limit):
     unfold("observed.csv", *source, "--method", method, "--config", "alpha.toml")
     spectrum = json.loads((tmp_path / "spectrum.json").read_text())
     x, density = np.array(spectrum["log10_energy"]), np.array(spectrum["density"])
-    assert (spectrum["method"], spectrum["n_on"], spectrum["n_off"]) == (method, 5000, 4000)
+    assert (spectrum["method"], spectrum["n_on"], spectrum["n_off"]) == (method, 20_000, 16_000)
     assert np.trapezoid(density, x) == pytest.approx(1)
     assert density.min() >= 0
     assert ks(x, density, detected_density(HARD, x)) < limit
