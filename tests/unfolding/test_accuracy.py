@@ -59,7 +59,7 @@ def test_the_default_method_is_more_accurate_than_csea():
         theirs.append(np.abs(rival.unfold(matrix(events)).cdf(x) - truth).max())
     # The true energies themselves would be 0.87 / sqrt(20,000) = 0.006 off.
     assert np.mean(ours) < 0.01
-    # Over seeds this is 0.5 +- 0.1. With five times the training events it is 0.63.
+    # Over seeds this is 0.47 +- 0.06. With five times the training events it is 0.63.
     assert np.mean(ours) / np.mean(theirs) < 0.8
 
 
