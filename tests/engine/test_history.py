@@ -105,7 +105,8 @@ def test_a_known_source_is_watched_from_its_first_second(known_by):
 
 
 def test_the_history_takes_over_from_the_catalogue():
-    messages = nights(*[0.4] * 9, 1.5, target="Crab", seconds=900)
+    """The last night is only a little above what is tolerated, and so is made long."""
+    messages = nights(*[0.4] * 9, target="Crab", seconds=900) + night(9, 1.5, 2700, target="Crab")
     records = run(messages, config())
     origins = [record.baseline.origin for record in runs(records)]
     # The fifth night has only three to go by if the fourth is, by chance, a little brighter.
