@@ -8,9 +8,9 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 
 ENGINE_MAY_IMPORT = (
-    *("bisect", "collections", "dataclasses", "datetime", "enum", "functools", "hashlib"),
-    *("itertools", "math", "operator", "typing", "weakref", "zlib"),
-    *("csea", "msgspec", "numba", "numpy", "river", "scipy", "compression"),
+    *("bisect", "collections", "copy", "dataclasses", "datetime", "enum", "functools", "hashlib"),
+    *("compression", "itertools", "math", "operator", "typing", "weakref", "zlib"),
+    *("csea", "msgspec", "numba", "numpy", "river", "scipy"),
     *("flarewatch.engine", "flarewatch.config", "flarewatch.data"),
 )
 STAGES = [

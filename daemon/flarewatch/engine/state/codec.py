@@ -18,7 +18,7 @@ _packed_responses: WeakKeyDictionary[Response, bytes] = WeakKeyDictionary()
 
 
 class Stored(msgspec.Struct, forbid_unknown_fields=True):
-    """A durable part of the schema. It has no defaults: a change needs a migration."""
+    """A durable part of the schema. A change needs a migration; a new field, a default."""
 
 
 class Disposable(Stored):
